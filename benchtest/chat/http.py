@@ -1,0 +1,85 @@
+"""HTTP with no proxy, no redirect and no hidden time-out: urllib would send localhost to the user's proxy."""
+
+from __future__ import annotations
+
+import contextlib
+import http.client
+import json
+import socket
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from benchtest.chat.cancel import Cancel
+
+CONNECT_TIMEOUT_S = 4  # short enough for Stop, which cannot interrupt a connect
+MAX_BODY_BYTES = 16 * 2**20
+READ_BYTES = 65536
+
+TRANSPORT_ERRORS = (OSError, http.client.HTTPException)
+
+
+@dataclass(frozen=True)
+class Exchange:
+    response: http.client.HTTPResponse
+    sent_at: float
+    """`time.perf_counter()` as the request left, after connecting."""
+
+
+@contextlib.contextmanager
+def exchange(
+    url: str,
+    body: bytes | None = None,
+    *,
+    headers: Mapping[str, str] | None = None,
+    timeout_s: float | None = None,
+    cancel: Cancel | None = None,
+) -> Iterator[Exchange]:
+    """POST `body` as JSON, or GET without one. Raises one of TRANSPORT_ERRORS."""
+    parts = urlsplit(url)
+    kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
+    with contextlib.closing(kind(parts.netloc, timeout=CONNECT_TIMEOUT_S)) as connection:
+        connection.connect()
+        sock = connection.sock
+        sock.settimeout(timeout_s)
+
+        def hang_up() -> None:
+            with contextlib.suppress(OSError):
+                socket.socket.shutdown(sock, socket.SHUT_RDWR)  # below TLS, whose state another thread uses
+
+        # A neutral agent name: MTPLX changes its sampling for clients that it recognises.
+        sent = {"User-Agent": "benchtest", "Content-Type": "application/json", **(headers or {})}
+        path = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+        with (cancel or Cancel()).calling(hang_up):
+            sent_at = time.perf_counter()
+            connection.request("GET" if body is None else "POST", path, body, sent)
+            with connection.getresponse() as response:
+                yield Exchange(response, sent_at)
+
+
+@dataclass(frozen=True)
+class Fetched:
+    status: int
+    headers: dict[str, str]
+    """With lower-case names."""
+    json: Any
+    """None when the body is not JSON."""
+
+
+def fetch(
+    url: str, body: Any = None, *, headers: Mapping[str, str] | None = None, timeout_s: float = 3
+) -> Fetched | None:
+    """A short JSON request, such as a health check. None when nothing answers."""
+    data = None if body is None else json.dumps(body).encode()
+    try:
+        with exchange(url, data, headers=headers, timeout_s=timeout_s) as call:
+            text = call.response.read(MAX_BODY_BYTES)
+    except TRANSPORT_ERRORS:
+        return None
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        value = None
+    return Fetched(call.response.status, {k.lower(): v for k, v in call.response.getheaders()}, value)

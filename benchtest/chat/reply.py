@@ -1,0 +1,60 @@
+"""A model's reply, whole, however it arrived."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+from benchtest.chat.target import Json
+
+# How the servers and hosted APIs word a prompt that does not fit.
+_OVERFLOW = re.compile(
+    r"exceed\w*\b.{0,60}\bcontext|context\b.{0,60}\b(exceed|overflow|too (small|long))|maximum context length"
+    r"|context_length_exceeded|prompt (is )?too long|max.kv.size",
+    re.IGNORECASE,
+)
+_NO_TOOLS = re.compile(
+    r"not support tools|tools?\b.{0,40}\b(not supported|unsupported|requires? --)|tool.call.parser",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str
+    """JSON text as the model wrote it, which may be invalid."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    prompt_tokens: int | None = None
+    """Cached ones included."""
+    cached_tokens: int | None = None
+    output_tokens: int | None = None
+    reasoning_tokens: int | None = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    content: str = ""
+    """As sent. `thinking.split` takes inline think tags out."""
+    reasoning: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    finish_reason: str | None = None
+    usage: Usage = Usage()
+    model: str | None = None
+    http_status: int | None = None
+    error: str | None = None
+    """Set when the call failed or was cut off; what had arrived is kept."""
+    extras: Json = field(default_factory=dict)
+    """The last `timings`, `usage`, `mtplx_stats`, `metrics` and `stats` objects, as the server sent them."""
+
+
+def is_overflow(error: str) -> bool:
+    return bool(_OVERFLOW.search(error))
+
+
+def is_tools_refusal(error: str) -> bool:
+    return bool(_NO_TOOLS.search(error))

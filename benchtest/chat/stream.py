@@ -1,0 +1,208 @@
+"""Parses a chat completion, streamed or whole, from bytes cut anywhere. It never raises."""
+
+from __future__ import annotations
+
+import io
+import json
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from benchtest.chat.reply import Reply, ToolCall, Usage
+from benchtest.chat.target import Json
+
+MAX_LINE_BYTES = 8 * 2**20
+MAX_REPLY_CHARS = 16 * 2**20
+MAX_TOOL_CALLS = 4096
+CUT_OFF = "the reply was cut off: the connection closed before it was finished"
+
+_EXTRAS = frozenset(("timings", "usage", "mtplx_stats", "metrics", "stats"))
+_SKIPPED_LINES = (b":", b"event:", b"id:", b"retry:")
+
+
+class Delta(NamedTuple):
+    """Some generated text; never empty."""
+
+    kind: Literal["content", "reasoning", "tool"]
+    text: str
+
+
+@dataclass
+class _PartialCall:
+    index: object
+    id: str
+    name: str = ""
+    arguments: io.StringIO = field(default_factory=io.StringIO)
+
+
+class ReplyParser:
+    def __init__(self) -> None:
+        self.done = False
+        """Nothing more is to be read: the stream said so, or broke a limit."""
+        self.streamed = False
+        self._pending = b""
+        self._body = bytearray()
+        self._content, self._reasoning = io.StringIO(), io.StringIO()
+        self._chars = 0
+        self._calls: list[_PartialCall] = []
+        self._extras: Json = {}
+        self._model: str | None = None
+        self._finish_reason: str | None = None
+        self._error: str | None = None
+        self._ended = False
+
+    def feed(self, data: bytes) -> list[Delta]:
+        deltas: list[Delta] = []
+        *lines, self._pending = (self._pending + data).split(b"\n")
+        for line in lines:
+            if line and not self.done:
+                self._line(line, deltas)
+        if len(self._pending) + len(self._body) > MAX_LINE_BYTES:
+            self._give_up(f"the server sent a line or body of over {MAX_LINE_BYTES >> 20} MiB")
+        elif self._chars > MAX_REPLY_CHARS:
+            self._give_up(f"the server sent a reply of over {MAX_REPLY_CHARS:,} characters")
+        return deltas
+
+    def finish(self, http_status: int | None = 200, broken: str | None = None) -> Reply:
+        """The reply, once the connection has ended. `broken` says why it ended, if not by itself."""
+        self.feed(b"\n")
+        body = _load(self._body)
+        if isinstance(body, dict):
+            self._event(body, [])
+            self._ended = self._ended or bool(body.get("choices"))
+        text = self._body.decode(errors="replace").strip()[:500]
+        error = self._error
+        if http_status is not None and http_status != 200:
+            error = f"HTTP {http_status}: {error or text or 'no message'}"
+        elif error is None and not (self._ended or self._finish_reason):
+            error = broken or (f"the reply is not a chat completion: {text}" if text else CUT_OFF)
+        calls = (
+            ToolCall(call.id or f"call_{number}", call.name, call.arguments.getvalue())
+            for number, call in enumerate(self._calls)
+        )
+        return Reply(
+            content=self._content.getvalue(),
+            reasoning=self._reasoning.getvalue(),
+            tool_calls=tuple(calls),
+            finish_reason=self._finish_reason,
+            usage=_usage(self._extras),
+            model=self._model,
+            http_status=http_status,
+            error=error,
+            extras=self._extras,
+        )
+
+    def _give_up(self, error: str) -> None:
+        self._error, self.done = self._error or error, True
+        self._pending, self._body = b"", bytearray()
+
+    def _line(self, line: bytes, deltas: list[Delta]) -> None:
+        if line.startswith(b"data:"):
+            self.streamed = True
+            event = _load(line[5:])
+            if isinstance(event, dict):
+                self._event(event, deltas)
+            elif (payload := line[5:].strip()) == b"[DONE]":
+                self.done = self._ended = True
+            elif payload.startswith(b"{") and payload.endswith(b"}"):
+                self._error = self._error or f"the server sent an event that is not JSON: {payload[:200]!r}"
+        elif line.startswith(_SKIPPED_LINES) or not line.strip():
+            return
+        elif not self.streamed and not line.startswith(b"error:"):
+            self._body += line + b"\n"
+        elif isinstance(event := _load(line.removeprefix(b"error:")), dict):
+            self._event({"error": event} if line.startswith(b"error:") else event, deltas)
+
+    def _event(self, event: Json, deltas: list[Delta]) -> None:
+        choices = event.get("choices")
+        if problem := event.get("error") or (not choices and event.get("detail")):
+            self._error = self._error or _message(problem)
+        elif event.get("object") == "error":
+            self._error = self._error or _message(event)
+        if not _EXTRAS.isdisjoint(event):
+            self._extras.update({k: event[k] for k in _EXTRAS if event.get(k) and isinstance(event[k], dict)})
+        if not (choices and isinstance(choices, list) and isinstance(choice := choices[0], dict)):
+            return
+        if (reason := choice.get("finish_reason")) and isinstance(reason, str):
+            self._finish_reason = reason
+        delta = choice.get("delta") or choice.get("message")
+        if not isinstance(delta, dict):
+            return
+        known = len(deltas)
+        # Some servers fill both names with the same text.
+        if (text := delta.get("reasoning_content") or delta.get("reasoning")) and isinstance(text, str):
+            self._chars += self._reasoning.write(text)
+            deltas.append(Delta("reasoning", text))
+        if (text := delta.get("content")) and isinstance(text, str):
+            self._chars += self._content.write(text)
+            deltas.append(Delta("content", text))
+        if (fragments := delta.get("tool_calls")) and isinstance(fragments, list):
+            for fragment in fragments:
+                if isinstance(fragment, dict) and (text := self._tool_fragment(fragment)):
+                    self._chars += len(text)
+                    deltas.append(Delta("tool", text))
+        # A keep-alive chunk names a model too, so only a chunk with text is believed.
+        if self._model is None and len(deltas) > known and isinstance(event.get("model"), str):
+            self._model = event["model"]
+
+    def _tool_fragment(self, fragment: Json) -> str:
+        function = fragment["function"] if isinstance(fragment.get("function"), dict) else {}
+        index, call_id, name = fragment.get("index"), _text(fragment.get("id")), _text(function.get("name"))
+        arguments = function.get("arguments")
+        arguments = json.dumps(arguments) if isinstance(arguments, dict) else _text(arguments)
+        call = next((c for c in reversed(self._calls) if index is None or c.index == index), None)
+        if call is None or _starts_another(call, call_id, name):
+            if len(self._calls) >= MAX_TOOL_CALLS:
+                self._give_up(f"the server sent over {MAX_TOOL_CALLS} tool calls in one reply")
+                return ""
+            call = _PartialCall(index, call_id)
+            self._calls.append(call)
+        new_name = "" if call.name else name
+        call.id, call.name = call.id or call_id, call.name or name
+        call.arguments.write(arguments)
+        return new_name + arguments
+
+
+def _starts_another(call: _PartialCall, call_id: str, name: str) -> bool:
+    """Servers reuse index 0, leave out ids, and repeat names, so no one field tells calls apart."""
+    if call_id and call.id:
+        return call_id != call.id and bool(name)
+    return bool(name and call.name) and (
+        name != call.name or _load(call.arguments.getvalue().encode()) is not None
+    )
+
+
+def _load(data: bytes | bytearray) -> Any:
+    try:
+        return json.loads(data.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def _message(problem: object) -> str:
+    if isinstance(problem, dict) and isinstance(problem.get("message"), str):
+        problem = problem["message"]
+    return (problem if isinstance(problem, str) and problem else json.dumps(problem))[:2000]
+
+
+def _count(parent: object, key: str) -> int | None:
+    value = parent.get(key) if isinstance(parent, dict) else None
+    return value if type(value) is int and 0 <= value < 2**40 else None
+
+
+def _usage(extras: Json) -> Usage:
+    usage = extras.get("usage", {})
+    cached = (
+        _count(usage.get("prompt_tokens_details"), "cached_tokens"),
+        _count(extras.get("timings"), "cache_n"),
+        _count(extras.get("mtplx_stats"), "cached_tokens"),
+    )
+    return Usage(
+        prompt_tokens=_count(usage, "prompt_tokens") or None,
+        cached_tokens=next((count for count in cached if count is not None), None),
+        output_tokens=_count(usage, "completion_tokens"),
+        reasoning_tokens=_count(usage.get("completion_tokens_details"), "reasoning_tokens"),
+    )

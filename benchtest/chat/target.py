@@ -1,0 +1,54 @@
+"""Where a chat request goes, and how that server differs from the others."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Quirks:
+    protocol: Literal["openai", "anthropic"] = "openai"
+    streams: bool = True
+    """False: the meter asks for whole replies, and streams them to the client itself."""
+    extra_body: Json = field(default_factory=dict)
+    """Set on every request."""
+    unsupported: tuple[str, ...] = ()
+    """Request keys that the server refuses, which the meter removes last of all."""
+    max_tokens_key: str = "max_tokens"
+    thinking_on: Json = field(
+        default_factory=lambda: {"enable_thinking": True, "chat_template_kwargs": {"enable_thinking": True}}
+    )
+    thinking_off: Json = field(
+        default_factory=lambda: {"enable_thinking": False, "chat_template_kwargs": {"enable_thinking": False}}
+    )
+    thinking_level_key: str | None = "reasoning_effort"
+    continue_body: Json | None = None
+    """Request keys that make the server continue a trailing assistant message. None: it cannot."""
+    continue_message: Json = field(default_factory=dict)
+    """Keys that go on that message."""
+    force_length_body: Json | None = None
+    """Request keys that make a reply run to `max_tokens`. None: it cannot."""
+    budget_includes_output: bool = False
+    """The server refuses a request whose prompt plus `max_tokens` exceeds the context."""
+
+
+@dataclass(frozen=True)
+class Target:
+    base_url: str
+    """Ends in `/v1`, or whatever comes before `/chat/completions`."""
+    model: str = ""
+    key: str | None = field(default=None, repr=False)
+    quirks: Quirks = field(default_factory=Quirks)
+
+    @property
+    def root_url(self) -> str:
+        return self.base_url.removesuffix("/v1")
+
+    @property
+    def headers(self) -> dict[str, str]:
+        if self.quirks.protocol == "anthropic":
+            return {"anthropic-version": "2023-06-01", **({"x-api-key": self.key} if self.key else {})}
+        return {"Authorization": f"Bearer {self.key}"} if self.key else {}

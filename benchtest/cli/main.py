@@ -1,0 +1,85 @@
+"""The `benchtest` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import sys
+
+from benchtest import __version__
+from benchtest.errors import InputError
+
+EXIT_FAILED, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 1, 2, 130
+
+COMMANDS = (
+    ("serve", "open the dashboard"),
+    ("doctor", "say what is installed, what is missing and how to fix it"),
+    ("starter", "install a small engine and model to start with"),
+    ("models", "list the downloaded models and whether they fit"),
+    ("run", "run a benchmark without the dashboard"),
+    ("resume", "finish an interrupted run, or run its failed cells again"),
+    ("check", "score an artifact"),
+    ("runs", "list, label or delete past runs"),
+    ("compare", "say what improved or regressed between two runs"),
+    ("report", "export a run as HTML, Markdown, CSV or JSON"),
+    ("share", "prepare runs for community-results/"),
+    ("validate", "check a folder of shared results"),
+    ("selfcheck", "measure the meter against a known speed"),
+    ("releases", "look for newer framework versions"),
+)
+
+
+def build_parser(command: str | None) -> argparse.ArgumentParser:
+    """Only `command`'s module is imported, which keeps `--help` quick."""
+    parser = argparse.ArgumentParser(
+        prog="benchtest",
+        description="Which framework should serve this model, and does the agent harness change the outcome?",
+        epilog="BENCHTEST_HOME names the data folder. Exit status: 0 fine, 1 a cell or check failed, "
+        "2 bad input, 130 interrupted.",
+    )
+    parser.add_argument("--version", action="version", version=f"benchtest {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS:
+        subparser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name == command:
+            module = importlib.import_module(f"benchtest.cli.{name}")
+            module.add_arguments(subparser)
+            subparser.add_argument("--json", action="store_true", help="print one JSON document on stdout")
+            subparser.set_defaults(handler=module.run)
+    return parser
+
+
+def main(argv: list[str] | None = None) -> int:
+    if sys.version_info < (3, 10):  # noqa: UP036 (a Mac's own python3 is 3.9)
+        print(
+            "benchtest needs Python 3.10 or newer. Try `make run`, or `brew install python`.", file=sys.stderr
+        )
+        return EXIT_BAD_INPUT
+    argv = sys.argv[1:] if argv is None else argv
+    args = build_parser(argv[0] if argv else None).parse_args(argv or ["--help"])
+    from benchtest.home import Home
+
+    try:
+        status: int = args.handler(args, Home.locate())
+        sys.stdout.flush()
+        return status
+    except KeyboardInterrupt:
+        return EXIT_INTERRUPTED
+    except BrokenPipeError:  # `benchtest runs | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except InputError as error:
+        return _refuse(str(error), args.json)
+    except OSError as error:
+        fix = "Check the permissions and free space, or set BENCHTEST_HOME to another folder."
+        return _refuse(f"{error}. {fix}", args.json)
+
+
+def _refuse(message: str, as_json: bool) -> int:
+    from benchtest.cli.output import print_json, say
+
+    say(f"benchtest: {message}")
+    if as_json:
+        print_json({"error": message})
+    return EXIT_BAD_INPUT

@@ -1,0 +1,32 @@
+"""Printing. Models and contributed files write some of this text, so control characters are dropped."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+
+from benchtest.codec import encode
+
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def show(text: str = "") -> None:
+    """A command's result, on stdout."""
+    print(_UNPRINTABLE.sub("", text))
+
+
+def say(text: str) -> None:
+    """Progress and problems, on stderr."""
+    print(_UNPRINTABLE.sub("", text), file=sys.stderr, flush=True)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(encode(value), indent=2))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [list(header), *([" ".join(text.split()) for text in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

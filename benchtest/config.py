@@ -1,0 +1,114 @@
+"""config.json: only what the user changed. CONFIG.md describes each key."""
+
+from __future__ import annotations
+
+import json
+import re
+import threading
+from dataclasses import dataclass, field
+
+from benchtest.codec import Json, KeyPath, ShapeError, decode, suggest
+from benchtest.files import located, read_json, write_atomic
+from benchtest.home import Home
+
+ID_PATTERN = re.compile(r"\w[\w.+-]{0,63}")
+START_CMD_PLACEHOLDERS = ("model", "model_path", "port", "ctx", "max_tokens")
+CMD_PLACEHOLDERS = ("base_url", "model", "prompt_file")
+MIN_CTX_TOKENS = 256
+
+# A shell's ${NAME} inside an argument is not ours.
+_PLACEHOLDER = re.compile(r"(?<!\$)\{([a-z_]+)\}")
+_WRITING = threading.Lock()
+
+
+@dataclass(frozen=True)
+class FrameworkConfig:
+    name: str | None = None
+    port: int | None = None
+    model: str | None = None
+    draft_model: str | None = None
+    ctx_tokens: int | None = None
+    start_cmd: tuple[str, ...] | None = None
+    env: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class HarnessConfig:
+    name: str | None = None
+    cmd: tuple[str, ...] | None = None
+    env: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Config:
+    host: str = "127.0.0.1"
+    port: int = 7090
+    cell_timeout_s: float = 7200
+    model_dirs: tuple[str, ...] = ()
+    model_sets: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    allow_unconfined: bool = False
+    browser: str | None = None
+    frameworks: dict[str, FrameworkConfig] = field(default_factory=dict)
+    harnesses: dict[str, HarnessConfig] = field(default_factory=dict)
+
+
+def load_config(home: Home) -> Config:
+    return _checked(home, _read(home))
+
+
+def choose_model(home: Home, framework_id: str, model: str | None, draft_model: str | None) -> None:
+    """Remember a framework's model. A broken config.json raises, and is left as it is."""
+    with _WRITING:
+        data = _read(home)
+        _checked(home, data)
+        entry = data.setdefault("frameworks", {}).setdefault(framework_id, {})
+        for key, value in (("model", model), ("draft_model", draft_model)):
+            if value is None:
+                entry.pop(key, None)
+            else:
+                entry[key] = value
+        write_atomic(home.config.resolve(), json.dumps(data, indent=2, ensure_ascii=False) + "\n")
+
+
+def fill(command: tuple[str, ...], **values: object) -> list[str]:
+    """Put `values` in a command's placeholders, in one pass, so that a value is never read as one."""
+    return [_PLACEHOLDER.sub(lambda m: str(values.get(m[1], m[0])), argument) for argument in command]
+
+
+def _read(home: Home) -> Json:
+    data: Json = read_json(home.config) if home.config.exists() else {}
+    return data
+
+
+def _checked(home: Home, data: Json) -> Config:
+    with located(home.config):
+        config = decode(Config, data)
+        _check_port(("port",), config.port)
+        for name, framework in config.frameworks.items():
+            at = ("frameworks", name)
+            _check_entry(at, "start_cmd", framework.start_cmd, START_CMD_PLACEHOLDERS)
+            _check_port((*at, "port"), framework.port)
+            if framework.ctx_tokens is not None and framework.ctx_tokens < MIN_CTX_TOKENS:
+                raise ShapeError((*at, "ctx_tokens"), f"use {MIN_CTX_TOKENS} or more")
+        for name, harness in config.harnesses.items():
+            _check_entry(("harnesses", name), "cmd", harness.cmd, CMD_PLACEHOLDERS)
+    return config
+
+
+def _check_port(at: KeyPath, port: int | None) -> None:
+    if port is not None and not 0 < port < 65536:
+        raise ShapeError(at, f"{port} is not a port. Use 1 to 65535")
+
+
+def _check_entry(
+    at: tuple[str, str], key: str, command: tuple[str, ...] | None, known: tuple[str, ...]
+) -> None:
+    if not ID_PATTERN.fullmatch(at[1]):
+        raise ShapeError(at, "an id is up to 64 letters, digits and . _ + -")
+    if command == ():
+        raise ShapeError((*at, key), "the command is empty. List the program and then its arguments")
+    for argument in command or ():
+        # Only a whole argument or a flag's value: braces inside an inline script are the script's own.
+        match = _PLACEHOLDER.fullmatch(argument.rpartition("=")[2])
+        if match and match[1] not in known:
+            raise ShapeError((*at, key), f"unknown placeholder {match[0]}. {suggest(match[1], known)}")

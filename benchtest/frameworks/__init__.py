@@ -1,0 +1,1 @@
+"""The model servers: one adapter each, and one launcher."""

@@ -1,0 +1,63 @@
+"""What the orchestrator asks of a framework, and what it gets back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from benchtest.chat.target import Target
+from benchtest.models.model import Model
+from benchtest.results.records import Recipe
+
+
+class StartError(Exception):
+    """The server did not come up. The message gives the cause, the log's telling lines and the fix."""
+
+
+@dataclass(frozen=True)
+class Order:
+    """One model to serve, and how."""
+
+    model_ref: str
+    """As the user named it."""
+    model: Model | None
+    """None only for a `start_cmd` framework, whose model need not be on disk."""
+    draft: Model | None
+    ctx_tokens: int
+    max_tokens: int
+    thinking: bool
+    prompt_cache: bool
+    parallel: int
+    """Requests at once, each with the whole of `ctx_tokens` to draw on."""
+    state_dir: Path
+    """Empty and private; removed after the server has stopped."""
+    log_path: Path
+    """Appended to."""
+    timeout_s: float
+    """For loading and warming up."""
+
+
+class Server(Protocol):
+    """A server that has answered a warm-up completion."""
+
+    @property
+    def target(self) -> Target: ...
+
+    @property
+    def recipe(self) -> Recipe:
+        """The server's share of a cell's recipe: version, arguments, load time, context and so on."""
+
+    @property
+    def pids(self) -> tuple[int, ...]:
+        """The roots of the process trees that hold the model. Empty when unknown."""
+
+    @property
+    def ours(self) -> bool:
+        """True if benchtest started it, and so may restart it."""
+
+    def died(self) -> str | None:
+        """None while it lives; else its exit status and the log's telling lines."""
+
+    def stop(self) -> None:
+        """Return when all that benchtest started is gone. Anyone else's server is left alone."""

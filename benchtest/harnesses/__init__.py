@@ -1,0 +1,1 @@
+"""The ways of putting a build task to a model: raw calls and coding agents."""

@@ -1,0 +1,1 @@
+"""Probes of macOS and Linux, child processes and confinement."""

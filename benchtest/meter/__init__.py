@@ -1,0 +1,1 @@
+"""The loopback proxy that times and records every model call."""

@@ -1,0 +1,1 @@
+"""Finds downloaded models and says whether they fit in memory."""

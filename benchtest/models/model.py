@@ -1,0 +1,62 @@
+"""A model on disk, and whether it fits."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class KvLayers:
+    """A group of layers that cache alike."""
+
+    bytes_per_token: int
+    window_tokens: int | None = None
+
+
+@dataclass(frozen=True)
+class KvShape:
+    layers: tuple[KvLayers, ...]
+    constant_bytes: int = 0
+    """The state of linear and recurrent layers, which does not grow."""
+    approximate: bool = False
+
+
+@dataclass(frozen=True)
+class Model:
+    id: str
+    """Unique among the discovered models, and stable from one scan to the next."""
+    path: Path
+    """What a server is given: the folder, or the (first) GGUF file."""
+    store: Literal["huggingface", "mtplx", "omlx", "mlxserve", "ollama", "lmstudio", "starter", "folder"]
+    format: Literal["safetensors", "mlx", "gguf"]
+    size_bytes: int
+    """The weights that stay in memory."""
+    role: Literal["chat", "draft", "non-chat"] = "chat"
+    problem: str | None = None
+    """Why nothing can serve it: an incomplete download, or unreadable files."""
+    architecture: str | None = None
+    quantisation: str | None = None
+    max_ctx_tokens: int | None = None
+    hidden_size: int | None = None
+    kv: KvShape | None = None
+    vision: bool = False
+    mtplx_pack: bool = False
+    draft: str | None = None
+    """The id of a discovered draft model that suits this one."""
+    store_name: str | None = None
+    """What Ollama or LM Studio calls it."""
+    store_root: Path | None = None
+    fingerprint: str = ""
+    """Changes when the weights do, and is the same on every machine."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    verdict: Literal["ready", "tight", "too-large", "unknown"]
+    reason: str
+    """The arithmetic, in words."""
+    ctx_tokens: int
+    kv_bytes: int | None = None
+    need_bytes: int | None = None

@@ -1,0 +1,124 @@
+"""The live state of a run, for the dashboard and the terminal.
+
+Listeners pull: each asks for what has happened since the last event it saw. So a slow or stalled
+listener costs the run nothing, and one that reconnects catches up.
+"""
+
+from __future__ import annotations
+
+import collections
+import logging
+import threading
+import time
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from benchtest.tasks.base import Narration
+
+FEED_LINES = 400
+FEED_LINE_CHARS = 2000
+TAIL_CHARS = 3000
+
+Phase = Literal["idle", "starting", "running", "checking", "cooling", "paused", "stopping"]
+
+
+@dataclass(frozen=True)
+class PlannedCell:
+    id: str
+    framework: str
+    model: str
+    harness: str
+    task: str
+    repeat: int
+    anchor: bool = False
+    skipped: str | None = None
+    """Why it will not run."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    phase: Phase = "idle"
+    run_id: str | None = None
+    """Stays set when the run has ended."""
+    revision: int = 0
+    """Goes up whenever the stored run changes, which is the cue to fetch it again."""
+    done: int = 0
+    total: int = 0
+    time_left_s: float | None = None
+    pause_requested: bool = False
+    cell: PlannedCell | None = None
+    elapsed_s: float | None = None
+    live_tps: float | None = None
+    """A rough current speed, from the text alone. It is never stored."""
+    memory_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class FeedLine:
+    seq: int
+    at: float
+    """Unix time."""
+    kind: Narration
+    text: str
+    cell: str | None
+
+
+@dataclass(frozen=True)
+class Update:
+    seq: int
+    """Pass this to the next `since`."""
+    progress: Progress
+    feed: tuple[FeedLine, ...]
+    tail: str | None
+    """The end of the text being generated, whole. None when it has not changed."""
+
+
+class Events:
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._seq = self._tail_seq = 1
+        self._progress = Progress()
+        self._feed: collections.deque[FeedLine] = collections.deque(maxlen=FEED_LINES)
+        self._tail = ""
+        self.log = logging.Logger("benchtest")
+        """Receives every feed line; the run attaches logs/bench.log to it."""
+        self.log.addHandler(logging.NullHandler())
+
+    @property
+    def progress(self) -> Progress:
+        return self._progress
+
+    def since(self, seq: int, timeout_s: float) -> Update | None:
+        """Wait for something newer than `seq`. 0 gives everything that is still held, at once."""
+        with self._changed:
+            if not self._changed.wait_for(lambda: self._seq > seq, timeout_s):
+                return None
+            is_news = bool(self._feed) and self._feed[-1].seq > seq
+            feed = tuple(line for line in self._feed if line.seq > seq) if is_news else ()
+            return Update(self._seq, self._progress, feed, self._tail if self._tail_seq > seq else None)
+
+    def narrate(self, kind: Narration, text: str) -> None:
+        text = text if len(text) <= FEED_LINE_CHARS else text[:FEED_LINE_CHARS] + "…"
+        cell = self._progress.cell
+        with self._changed:
+            self._feed.append(FeedLine(self._advance(), time.time(), kind, text, cell.id if cell else None))
+        self.log.info("%s %s: %s", cell.id if cell else "-", kind, text)
+
+    def update(self, **changes: Any) -> None:
+        with self._changed:
+            self._progress = replace(self._progress, **changes)
+            self._advance()
+
+    def run_changed(self) -> None:
+        with self._changed:
+            self.update(revision=self._progress.revision + 1)
+
+    def set_tail(self, text: str) -> None:
+        with self._changed:
+            if text[-TAIL_CHARS:] != self._tail:
+                self._tail, self._tail_seq = text[-TAIL_CHARS:], self._advance()
+
+    def _advance(self) -> int:
+        self._seq += 1
+        self._changed.notify_all()
+        return self._seq

@@ -1,0 +1,1 @@
+"""Run records, their store, and what is concluded from them."""

@@ -1,0 +1,103 @@
+"""The part of a cell's record that depends on the kind of task."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class BuildDetail:
+    kind: Literal["build"] = "build"
+    files: tuple[str, ...] = ()
+    """Everything that the harness made, relative to the data folder."""
+    truncated: bool = False
+    continuations: int = 0
+    tool_calls: int | None = None
+    failed_tool_calls: int | None = None
+    overhead_chars: int | None = None
+    """What the harness adds to the task in its first request: system text, tools and wrapping."""
+    screenshot: str | None = None
+    console_errors: tuple[str, ...] = ()
+    not_checked: str | None = None
+    """Why `works` is null."""
+
+
+@dataclass(frozen=True)
+class QuestionResult:
+    id: str
+    category: str
+    passed: bool | None
+    """None when it has no strict grade: skipped, lost in transport, or for the judge alone."""
+    reason: str = ""
+    partial: float | None = None
+    judge_score: float | None = None
+    """From 0 to 1. A signal, never part of the score."""
+    judge_reason: str | None = None
+    retries: int = 0
+    call: int | None = None
+    prompt: str | None = None
+    reply: str | None = None
+    reasoning: str | None = None
+
+
+@dataclass(frozen=True)
+class SuiteDetail:
+    kind: Literal["suite"] = "suite"
+    questions: tuple[QuestionResult, ...] = ()
+
+
+@dataclass(frozen=True)
+class DepthPoint:
+    depth_tokens: int
+    cached: bool
+    prompt_tokens: int | None = None
+    cached_tokens: int | None = None
+    output_tokens: int | None = None
+    ttft_s: float | None = None
+    pp: float | None = None
+    tgs: float | None = None
+    skipped: str | None = None
+
+
+@dataclass(frozen=True)
+class ConcurrencyPoint:
+    streams: int
+    requests: int = 0
+    total_tps: float | None = None
+    speedup: float | None = None
+    p50_latency_s: float | None = None
+    p95_latency_s: float | None = None
+    skipped: str | None = None
+
+
+@dataclass(frozen=True)
+class SpeedDetail:
+    kind: Literal["speed"] = "speed"
+    prompt_kind: str = ""
+    output_tokens: int = 0
+    output_held_equal: bool = False
+    depths: tuple[DepthPoint, ...] = ()
+    concurrency: tuple[ConcurrencyPoint, ...] = ()
+
+
+@dataclass(frozen=True)
+class ReplayDetail:
+    kind: Literal["replay"] = "replay"
+    source: str = ""
+    """RUN_ID/CELL."""
+    requests: int = 0
+    same_work_s: float | None = None
+    """The time for the recorded work: prefill, decode and unattributed together."""
+    prefill_s: float | None = None
+    decode_s: float | None = None
+    unattributed_s: float | None = None
+    scaled_calls: int = 0
+    """Replies that ended early, whose missing tokens are charged at the measured rate."""
+    scaled_s: float = 0
+    read_tokens: int | None = None
+    """Prompt tokens that were not served from cache."""
+    original_read_tokens: int | None = None
+
+
+Detail = BuildDetail | SuiteDetail | SpeedDetail | ReplayDetail

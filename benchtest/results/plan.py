@@ -1,0 +1,89 @@
+"""What a run was asked to do. A run stores its plan with every default filled in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The same for every framework. None means "work it out", which happens once, before the run."""
+
+    repeats: int = 1
+    ctx_tokens: int | None = None
+    max_tokens: int | None = None
+    temperature: float = 0.7
+    top_p: float = 0.95
+    seed: int = 1
+    """Seeds the generated tasks and questions."""
+    thinking: bool = False
+    thinking_level: Literal["low", "medium", "high"] | None = None
+    prompt_cache: bool = True
+    cell_timeout_s: float | None = None
+    cooldown_s: float = 0
+    depths: tuple[int, ...] = (512, 2048, 8192, 24576)
+    """Prompt sizes of the speed task, in tokens."""
+    concurrency: tuple[int, ...] = (1, 2, 4)
+    allow_too_large: bool = False
+    allow_unconfined: bool = False
+
+
+@dataclass(frozen=True)
+class FrameworkEntry:
+    id: str
+    models: tuple[str, ...] = ()
+    """Model ids, paths, or the names of model sets."""
+    name: str | None = None
+    """Tells two entries of one framework apart; it is then the cells' `framework`."""
+    draft_model: str | None = None
+    prompt_cache: bool | None = None
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A server that is already running. Its key is never part of a plan."""
+
+    url: str
+    name: str | None = None
+    protocol: Literal["openai", "anthropic"] = "openai"
+    models: tuple[str, ...] = ()
+    key_env: str | None = None
+    input_usd_per_mtok: float | None = None
+    output_usd_per_mtok: float | None = None
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    """Matches the cells that equal it in every key that it gives."""
+
+    reason: str
+    framework: str | None = None
+    model: str | None = None
+    harness: str | None = None
+    task: str | None = None
+
+
+@dataclass(frozen=True)
+class Anchor:
+    """A small fixed cell that runs first, so that runs on different days can be normalised."""
+
+    framework: str
+    model: str | None = None
+    task: str = "hello"
+
+
+@dataclass(frozen=True)
+class Plan:
+    frameworks: tuple[FrameworkEntry, ...] = ()
+    endpoints: tuple[Endpoint, ...] = ()
+    harnesses: tuple[str, ...] = ("raw",)
+    tasks: tuple[str, ...] = ("hello",)
+    prompts: dict[str, str] = field(default_factory=dict)
+    """Edited prompts by task id. The `custom` task's prompt is here too."""
+    model_sets: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    exclude: tuple[Exclusion, ...] = ()
+    anchor: Anchor | None = None
+    judge: Endpoint | None = None
+    settings: Settings = Settings()
+    label: str = ""

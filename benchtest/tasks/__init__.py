@@ -1,0 +1,1 @@
+"""What a cell is asked to do: builds, question suites, speed sweeps and replays."""

@@ -1,0 +1,148 @@
+"""The contract between a task and the cell that runs it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+from benchtest.chat.cancel import Cancel
+from benchtest.chat.reply import Reply
+from benchtest.chat.target import Json, Quirks
+from benchtest.config import Config
+from benchtest.home import Home
+from benchtest.results.details import Detail
+from benchtest.results.plan import Settings
+from benchtest.results.records import Call, Failure, Qa, Works
+
+Narration = Literal["info", "warning", "error", "thinking", "chat", "tool", "step"]
+
+
+@dataclass(frozen=True)
+class TaskInfo:
+    id: str
+    name: str
+    kind: Literal["build", "suite", "speed", "replay"]
+    """Builds run on every harness; the others run on raw alone."""
+    description: str
+    fingerprint: str
+    prompt: str | None = None
+    """The text that a user may edit."""
+    private: bool = False
+    salted: bool = True
+    """False for graded questions, and for tasks that keep their prompts cold themselves."""
+    temperature: float | None = None
+    """Recorded in place of the run's, for a task whose requests bring their own sampling."""
+    parallel: int = 1
+    """How many requests the server must be able to serve at once."""
+    runs_code: bool = False
+    """Grading executes what the model wrote, so it needs confinement or consent."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a harness is asked to build."""
+
+    prompt: str
+    artifact_name: str
+    """The file to deliver, such as `index.html` or `review.md`."""
+    inputs: Mapping[str, bytes] = field(default_factory=dict)
+    """Files by relative path: put in an agent's workspace, or in the prompt of a raw call."""
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """What a harness made. Its paths are inside the cell's folder."""
+
+    artifact: Path | None = None
+    files: tuple[Path, ...] = ()
+    truncated: bool = False
+    continuations: int = 0
+    tool_calls: int | None = None
+    failed_tool_calls: int | None = None
+    last_words: str | None = None
+    """The harness's own account of a failure. The traffic is believed first."""
+    confinement: str | None = None
+    """`bubblewrap`, `sandbox-exec` or `none`; None for a harness that runs no commands."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    reply: Reply
+    call: Call
+
+
+@dataclass(frozen=True)
+class Outcome:
+    detail: Detail
+    artifact: Path | None = None
+    qa: Qa | None = None
+    works: Works | None = None
+    failure: Failure | None = None
+    error: str | None = None
+    """With `failure`. The cell itself reports the cap, Stop, a dead server and a build's failures."""
+    flags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Context:
+    home: Home
+    config: Config
+    settings: Settings
+    cell_dir: Path
+    work_dir: Path
+    """Empty scratch space, removed after the cell."""
+    ctx_tokens: int | None
+    """None for an endpoint that does not say."""
+    max_tokens: int
+    quirks: Quirks
+    salt: str
+    """The same for every framework in this round, and different for every other cell."""
+    cancel: Cancel
+    """Set by the cap or by Stop. Return promptly then, with whatever there is."""
+    stop: Cancel
+    """Set by Stop alone. Grading goes on after the cap, but not after this."""
+
+
+class Session(Protocol):
+    """What a running cell offers its task."""
+
+    @property
+    def context(self) -> Context: ...
+
+    def ask(self, request: Json, *, label: str = "", cold: bool = False) -> Answer:
+        """One metered call, from any thread. `cold` promises that no earlier prompt opened like this."""
+
+    def build(self, job: Job) -> Delivery:
+        """Have the cell's harness do the job."""
+
+    def stop_clock(self) -> None:
+        """End the timed part. Call it before grading."""
+
+    def ask_judge(self, request: Json) -> Reply | None:
+        """An untimed call to the plan's judge, after `stop_clock`. None when there is no judge."""
+
+    def narrate(self, kind: Narration, text: str) -> None: ...
+
+
+class Task(Protocol):
+    @property
+    def info(self) -> TaskInfo: ...
+
+    def run(self, session: Session) -> Outcome: ...
+
+
+@dataclass(frozen=True)
+class TaskSource:
+    """What a task is loaded from."""
+
+    home: Home
+    settings: Settings = field(default_factory=Settings)
+    prompts: Mapping[str, str] = field(default_factory=dict)
+
+
+def fingerprint(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()[:16]

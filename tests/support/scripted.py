@@ -1,0 +1,144 @@
+"""A chat server that says what a test tells it to, when the test tells it to."""
+
+import contextlib
+import json
+import threading
+import time
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+DONE = "data: [DONE]\n\n"
+HANG = 3600.0
+
+
+@dataclass
+class Whole:
+    """A reply that is not a stream."""
+
+    status: int
+    body: object
+
+
+def chunk(finish=None, model="scripted", **delta):
+    return {"model": model, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
+
+
+def usage(prompt, output, cached=0):
+    counts = {"prompt_tokens": prompt, "completion_tokens": output, "total_tokens": prompt + output}
+    if cached is not None:
+        counts["prompt_tokens_details"] = {"cached_tokens": cached}
+    return {"choices": [], "usage": counts}
+
+
+def says(text, finish="stop", gap_s=0.002, prompt=None, cached=0):
+    """Stream `text`, four characters to a token. `prompt` defaults to a quarter of the request's size."""
+    pieces = [text[at : at + 4] for at in range(0, len(text), 4)]
+
+    def steps(request):
+        for piece in pieces:
+            yield gap_s
+            yield chunk(content=piece)
+        yield from (chunk(finish), usage(prompt or prompt_tokens(request), len(pieces), cached), DONE)
+
+    return steps
+
+
+def calls_tools(*calls, output=50, prompt=None, cached=0):
+    """Send whole tool calls, each given as (name, arguments)."""
+
+    def steps(request):
+        for index, (name, arguments) in enumerate(calls):
+            function = {"name": name, "arguments": json.dumps(arguments)}
+            call_id = f"call_{len(request['messages'])}_{index}"
+            yield chunk(
+                tool_calls=[{"index": index, "id": call_id, "type": "function", "function": function}]
+            )
+        yield from (chunk("tool_calls"), usage(prompt or prompt_tokens(request), output, cached), DONE)
+
+    return steps
+
+
+def prompt_tokens(request):
+    return len(json.dumps([request["messages"], request.get("tools")])) // 4
+
+
+class ScriptedServer(ThreadingHTTPServer):
+    """Answers the nth chat request with the nth reply, and later ones with the last.
+
+    A reply is a `Whole`, a list of steps, or a function from the request to a reply. A step is a number
+    (seconds to wait), a dict (one event) or text or bytes (sent as they are). benchtest's warm-up is
+    answered apart, and is not in `requests`.
+    """
+
+    request_queue_size = 128
+
+    def __init__(self, *replies, port=0, models=("scripted",)):
+        super().__init__(("127.0.0.1", port), _Handler)
+        self.replies, self.models = replies, models
+        self.requests, self.headers = [], []
+        self.closing, self.lock = threading.Event(), threading.Lock()
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+    def reply_to(self, request, headers):
+        if "X-Benchtest-Warmup" in headers:
+            reply = says("ready")
+        else:
+            with self.lock:
+                reply = self.replies[min(len(self.requests), len(self.replies) - 1)]
+                self.requests.append(request)
+                self.headers.append(dict(headers))
+        while callable(reply):
+            reply = reply(request)
+        return reply
+
+
+class _Handler(BaseHTTPRequestHandler):
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def do_GET(self):
+        listed = {"object": "list", "data": [{"id": name, "object": "model"} for name in self.server.models]}
+        self.send_whole(
+            Whole(200, listed) if self.path == "/v1/models" else Whole(404, {"error": "no route"})
+        )
+
+    def do_POST(self):
+        due = time.perf_counter()
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if not self.path.endswith(("/chat/completions", "/messages")):
+            return self.send_whole(Whole(404, {"error": "no route"}))
+        reply = self.server.reply_to(request, self.headers)
+        with contextlib.suppress(ConnectionError):
+            if isinstance(reply, Whole):
+                return self.send_whole(reply)
+            self.send_response(200)
+            self.send_header("Content-Type", "text/event-stream")
+            self.end_headers()
+            for step in reply:
+                if isinstance(step, (int, float)):
+                    due += step  # from the request's arrival, so that one late write delays no other
+                    if self.server.closing.wait(max(0, due - time.perf_counter())):
+                        return
+                elif isinstance(step, dict):
+                    self.wfile.write(f"data: {json.dumps(step)}\n\n".encode())
+                else:
+                    self.wfile.write(step.encode() if isinstance(step, str) else step)
+
+    def send_whole(self, reply):
+        body = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
+        self.send_response(reply.status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
