@@ -35,6 +35,8 @@ class Conditions:
     other_load_cores: float | None = None
     """Processor time used by programs other than benchtest and the server, over the wall time."""
     slept_s: float = 0
+    watched_s: float = 0
+    """How long the machine was watched, which puts `swapped_out_bytes` in proportion."""
 
 
 @dataclass(frozen=True)

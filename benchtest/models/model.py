@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+StoreKind = Literal["huggingface", "mtplx", "omlx", "mlxserve", "ollama", "lmstudio", "starter", "folder"]
+
 
 @dataclass(frozen=True)
 class KvLayers:
@@ -29,11 +31,13 @@ class Model:
     """Unique among the discovered models, and stable from one scan to the next."""
     path: Path
     """What a server is given: the folder, or the (first) GGUF file."""
-    store: Literal["huggingface", "mtplx", "omlx", "mlxserve", "ollama", "lmstudio", "starter", "folder"]
+    store: StoreKind
     format: Literal["safetensors", "mlx", "gguf"]
     size_bytes: int
     """The weights that stay in memory."""
     role: Literal["chat", "draft", "non-chat"] = "chat"
+    role_reason: str | None = None
+    """Why it is not a chat model."""
     problem: str | None = None
     """Why nothing can serve it: an incomplete download, or unreadable files."""
     architecture: str | None = None
@@ -46,7 +50,7 @@ class Model:
     draft: str | None = None
     """The id of a discovered draft model that suits this one."""
     store_name: str | None = None
-    """What Ollama or LM Studio calls it."""
+    """What Ollama calls it, or its path below LM Studio's models folder."""
     store_root: Path | None = None
     fingerprint: str = ""
     """Changes when the weights do, and is the same on every machine."""

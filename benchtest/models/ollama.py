@@ -1,0 +1,61 @@
+"""Ollama's store: a manifest for each name, and blobs that names may share."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from benchtest.models.cache import Cache
+from benchtest.models.contents import Contents, incomplete, optional_json, total_bytes
+from benchtest.models.walk import Found
+
+_MEDIA = "application/vnd.ollama.image."
+
+
+def ollama_models(root: Path, cache: Cache) -> list[Found]:
+    found = []
+    try:
+        for manifest in sorted(root.glob("manifests/*/*/*/[!.]*")):
+            if model := _read(root, manifest, cache):
+                found.append(model)
+    except OSError:  # a store that belongs to Ollama's service account
+        pass
+    return found
+
+
+def _read(root: Path, manifest: Path, cache: Cache) -> Found | None:
+    """None for a cloud model, which has no weights here."""
+    layers = optional_json(manifest).get("layers")
+    blobs: dict[str, list[Path]] = {"model": [], "projector": [], "tensor": []}
+    for layer in layers if isinstance(layers, list) else []:
+        if isinstance(layer, dict) and re.fullmatch(r"sha256:\w{1,64}", digest := str(layer.get("digest"))):
+            kind = str(layer.get("mediaType")).removeprefix(_MEDIA)
+            blobs.get(kind, []).append(root / "blobs" / digest.replace(":", "-"))
+    everything = [blob for group in blobs.values() for blob in group]
+    if not everything:
+        return None
+    present = [blob for blob in everything if blob.is_file()]
+    # Models for Ollama's MLX engine are a blob for each tensor, and no other server can read them.
+    contents = cache.gguf(everything[0]) if blobs["model"] else Contents("mlx", 0)
+    if contents is None:
+        return None
+    if len(present) < len(everything):
+        contents = replace(contents, problem=incomplete(blob.name for blob in set(everything) - set(present)))
+    vision = contents.vision or bool(blobs["projector"])
+    return Found(
+        _name(manifest), everything[0], replace(contents, size_bytes=total_bytes(present), vision=vision)
+    )
+
+
+def _name(manifest: Path) -> str:
+    """As `ollama list` prints it: without the default host and namespace."""
+    host, namespace, name, tag = manifest.parts[-4:]
+    prefix = (
+        [host, namespace]
+        if not host.endswith(".ollama.ai")
+        else []
+        if namespace == "library"
+        else [namespace]
+    )
+    return "/".join([*prefix, f"{name}:{tag}"])
