@@ -50,6 +50,15 @@ class ReplyParser:
         self._error: str | None = None
         self._ended = False
 
+    @property
+    def finished(self) -> bool:
+        """The model has stopped writing, though the usage may be still to come."""
+        return self._finish_reason is not None
+
+    @property
+    def failed(self) -> bool:
+        return self._error is not None
+
     def feed(self, data: bytes) -> list[Delta]:
         deltas: list[Delta] = []
         *lines, self._pending = (self._pending + data).split(b"\n")

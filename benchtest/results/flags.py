@@ -57,8 +57,8 @@ FLAGS: Mapping[str, Flag] = MappingProxyType(
         ),
         "estimated": Flag(
             "estimated tokens",
-            "The server reported no usage, so token counts and rates are estimates.",
-            "Use a server version that supports stream_options.include_usage.",
+            "A reply was cut short or came without usage, so token counts and rates are estimates.",
+            "If the reply was whole, use a server that supports stream_options.include_usage.",
             voids="rates",
         ),
         "cache-leak": Flag(

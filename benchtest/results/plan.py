@@ -37,6 +37,7 @@ class FrameworkEntry:
     name: str | None = None
     """Tells two entries of one framework apart; it is then the cells' `framework`."""
     draft_model: str | None = None
+    ctx_tokens: int | None = None
     prompt_cache: bool | None = None
 
 

@@ -1,0 +1,75 @@
+"""Takes the file that was asked for out of a chat answer."""
+
+from __future__ import annotations
+
+import re
+
+_FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})[ \t]*([^\s`]*)[^\n`]*(?:\n|\Z)", re.MULTILINE)
+_PAGE_START = re.compile(r"(?:^[ \t]*(?:`{3}\w*[ \t]*)?|(?<=: ))(<!doctype\s+html|<html[\s>])", re.I | re.M)
+_FENCED_PAGE_END = re.compile(r"</html>(?=\s*(?:`{3,}|~{3,})[ \t\r]*$)", re.I | re.M)
+_PROSE_SUFFIXES = (".md", ".txt")
+
+
+def extract(answer: str, artifact_name: str) -> str | None:
+    """None when the answer holds no such file. A file that was cut short is returned as far as it got."""
+    if not answer.strip():
+        return None
+    if artifact_name.endswith((".html", ".htm")):
+        return _page(answer) or _fragment(answer)
+    blocks = fenced_blocks(answer)
+    if artifact_name.endswith(_PROSE_SUFFIXES):
+        is_wrapped = len(blocks) == 1 and _FENCE.match(answer.lstrip()) and answer.rstrip().endswith("```")
+        return blocks[0][1] if is_wrapped else answer
+    return max((body for _, body in blocks), key=len, default=answer)
+
+
+def fenced_blocks(text: str) -> list[tuple[str, str]]:
+    """The (language, body) of each code fence. One that is never closed runs to the end."""
+    blocks, opening = _scan(text)
+    return [*blocks, (opening[2].lower(), text[opening.end() :])] if opening else blocks
+
+
+def ends_inside_fence(text: str) -> bool:
+    return _scan(text)[1] is not None
+
+
+def _scan(text: str) -> tuple[list[tuple[str, str]], re.Match[str] | None]:
+    blocks = []
+    opening = None
+    for fence in _FENCE.finditer(text):
+        if opening is None:
+            opening = fence
+        elif not fence[2] and fence[1].startswith(opening[1]):
+            blocks.append((opening[2].lower(), text[opening.end() : fence.start()]))
+            opening = None
+    return blocks, opening
+
+
+def _page(answer: str) -> str | None:
+    """Goes by the page's own tags, because a page may hold fences of its own, as a Markdown editor does."""
+    pages = []
+    at = 0
+    while start := _PAGE_START.search(answer, at):
+        end = _FENCED_PAGE_END.search(answer, start.end())
+        at = end.end() if end else start.start(1) + _length_of_last_page(answer[start.start(1) :])
+        pages.append(answer[start.start(1) : at])
+    # A later page is a correction, unless it is a snippet or was cut short beside a whole one.
+    pages = [page for page in pages if page.lower().endswith("</html>")] or pages
+    longest = max(map(len, pages), default=0)
+    return next((page for page in reversed(pages) if 2 * len(page) >= longest), None)
+
+
+def _length_of_last_page(text: str) -> int:
+    closings = list(re.finditer(r"</html>", text, re.I))
+    end = closings[-1].end() if closings else len(text)
+    scripts = re.findall(r"<(/?)script\b", text[:end], re.I)
+    if scripts and not scripts[-1]:  # inside a script, a closing tag or a fence is only a string
+        return len(text)
+    fences = [] if closings else list(_FENCE.finditer(text))
+    return next((fence.start() for fence in fences if "</script" not in text[fence.end() :].lower()), end)
+
+
+def _fragment(answer: str) -> str | None:
+    """Markup without `<html>`, which a browser runs all the same."""
+    bodies = [body for _, body in fenced_blocks(answer)] or [answer]
+    return max((body for body in bodies if re.match(r"\s*<[a-zA-Z!]", body)), key=len, default=None)
