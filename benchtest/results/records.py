@@ -206,9 +206,14 @@ class Verdict:
     reason: str
     confirmed: bool = False
     metric: str | None = None
+    """What the reason rests on: delivered, works, qa, wall_s, tgs or same_work_s."""
     ratio: float | None = None
+    """For a time or a rate: how many times faster the first leader is than `runner_up`."""
     ratio_low: float | None = None
     ratio_high: float | None = None
+    confidence: float | None = None
+    """Of the interval from `ratio_low` to `ratio_high`."""
+    runner_up: Contestant | None = None
     notes: tuple[str, ...] = ()
 
 

@@ -1,0 +1,135 @@
+"""The contestants of one task, each with its figures round by round."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from benchtest.results.counting import contestant_of, delivered, figure, grouped, positive
+from benchtest.results.details import DepthPoint, SpeedDetail
+from benchtest.results.flags import rates_count
+from benchtest.results.records import Cell, Contestant
+from benchtest.results.stats import mean
+
+
+@dataclass(frozen=True)
+class Timing:
+    position: int
+    """How many of the run's cells came before it."""
+    log_cost: float
+    """The logarithm of the time taken, or of the time a token takes: less is better."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    who: Contestant
+    name: str
+    cells: tuple[Cell, ...]
+    scores: Mapping[int, float]
+    """From 0 to 1, for each round that delivered."""
+    timings: Mapping[int, Timing]
+
+    @property
+    def deliveries(self) -> list[Cell]:
+        return [cell for cell in self.cells if delivered(cell)]
+
+    @property
+    def share(self) -> float:
+        return len(self.deliveries) / len(self.cells)
+
+    @property
+    def score(self) -> float:
+        # Rounded, so that equal scores which were summed differently stay equal.
+        return round(mean(list(self.scores.values())), 9) if self.scores else 0.0
+
+    @property
+    def log_cost(self) -> float:
+        return mean([timing.log_cost for timing in self.timings.values()]) if self.timings else math.inf
+
+
+@dataclass(frozen=True)
+class Contest:
+    task: str
+    kind: str
+    score_metric: str | None
+    speed_metric: str
+    entries: tuple[Entry, ...]
+    """Best first, as observed: by the share delivered, then the score, then the speed."""
+
+
+def build_contest(
+    cells: Sequence[Cell], positions: Mapping[str, int], names: Mapping[Contestant, str]
+) -> Contest:
+    """From the cells of one task that count and may be ranked together."""
+    kind = next((cell.detail.kind for cell in cells if cell.detail), "build")
+    speed_metric = {"speed": "tgs", "replay": "same_work_s"}.get(kind, "wall_s")
+    done = [cell for cell in cells if delivered(cell)]
+    score_metric = next((m for m in ("works", "qa") if all(figure(c, m) is not None for c in done)), None)
+    if kind == "speed":
+        costs = {cell_id: 1 / rate for cell_id, rate in sweep_rates(cells, "tgs").items()}
+    else:
+        costs = {cell.id: cost for cell in cells if (cost := figure(cell, speed_metric))}
+    entries = [
+        Entry(
+            who,
+            names[who],
+            tuple(own),
+            {c.repeat: figure(c, score_metric) or 0 for c in own if score_metric and delivered(c)},
+            {c.repeat: Timing(positions[c.id], math.log(costs[c.id])) for c in own if c.id in costs},
+        )
+        for who, own in grouped(cells, contestant_of).items()
+    ]
+    entries.sort(key=lambda entry: (-entry.share, -entry.score, entry.log_cost))
+    return Contest(cells[0].task, kind, score_metric, speed_metric, tuple(entries))
+
+
+def sweep_rates(cells: Sequence[Cell], name: str) -> dict[str, float]:
+    """Each speed cell's `tgs` or cold `pp`, as a geometric mean over the depths that all of them reached.
+
+    Rates fall with depth, so a server that had to skip the deepest prompt must not gain by it.
+    """
+    sound = [cell for cell in cells if delivered(cell) and rates_count(cell)]
+    by_depth = {cell.id: rates for cell in sound if (rates := _rates_by_depth(cell, name))}
+    if not by_depth:
+        return {cell.id: rate for cell in sound if (rate := figure(cell, name))}
+    shared = set.intersection(*map(set, by_depth.values()))
+    return {
+        cell_id: math.exp(mean([math.log(rates[depth]) for depth in shared]))
+        for cell_id, rates in by_depth.items()
+        if shared
+    }
+
+
+def _rates_by_depth(cell: Cell, name: str) -> dict[tuple[int, bool], float]:
+    points: Sequence[DepthPoint] = cell.detail.depths if isinstance(cell.detail, SpeedDetail) else ()
+    return {
+        (point.depth_tokens, point.cached): rate
+        for point in points
+        if (rate := positive(getattr(point, name))) and not (name == "pp" and point.cached)
+    }
+
+
+def short_names(contestants: Sequence[Contestant]) -> dict[Contestant, str]:
+    """Names that hold only what it takes to tell these contestants apart."""
+    frameworks, models, harnesses = (
+        {getattr(who, part) for who in contestants} for part in ("framework", "model", "harness")
+    )
+    servings = {(who.framework, who.model) for who in contestants}
+    tails = {model: model.rstrip("/").rpartition("/")[2] or model for model in models}
+    tails_differ = len(set(tails.values())) == len(models)
+
+    def name(who: Contestant) -> str:
+        served = who.framework
+        if len(servings) > len(frameworks):
+            model = tails[who.model] if tails_differ else who.model
+            served = f"{served} ({model})" if len(frameworks) > 1 else model
+        if len(harnesses) == 1:
+            return served
+        return f"{served} + {harness_name(who.harness)}" if len(servings) > 1 else harness_name(who.harness)
+
+    return {who: name(who) for who in contestants}
+
+
+def harness_name(harness_id: str) -> str:
+    return "raw+" if harness_id == "rawplus" else harness_id

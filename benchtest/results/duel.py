@@ -1,0 +1,100 @@
+"""One contestant against another that ranks below it: is the lead more than noise?"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from benchtest.results.contest import Contest, Entry
+from benchtest.results.stats import NOISE_FLOOR, Estimate, common_slope, estimate_mean, fisher_p, mean
+
+# The chance of a false win that one pair is allowed, shared equally among the criteria on which the two
+# differ at all. It is under the 5% that the docs promise, as real noise is not quite log-normal.
+ALPHA = 0.03
+# Counts are coarse: 3 of 3 against 0 of 3 has p = 0.1. Such a gap is no proof, but it is no tie either.
+SUGGESTIVE = 0.2
+# With two rounds, a trend cannot be told from the difference itself.
+_ROUNDS_FOR_DRIFT = 3
+
+
+@dataclass(frozen=True)
+class Lead:
+    """How far the first contestant is ahead on one criterion. Behind is negative."""
+
+    metric: str
+    size: float
+    """A difference of shares or scores, or the logarithm of a ratio of speeds."""
+    p: float | None
+    """None when there are too few rounds to test it."""
+    estimate: Estimate | None = None
+
+
+@dataclass(frozen=True)
+class Duel:
+    first: Entry
+    second: Entry
+    outcome: Literal["beats", "leads", "level"]
+    """Beats: beyond the noise. Leads: ahead, without the repeats to confirm it."""
+    lead: Lead | None
+    """What decided it. For a level pair, the first criterion on which they differ."""
+    speed: Lead | None
+    alpha: float
+
+
+def duel(contest: Contest, first: Entry, second: Entry) -> Duel:
+    """The criteria are tried in turn. A later one never outweighs being behind on an earlier one."""
+    speed = _speed_lead(contest.speed_metric, first, second)
+    leads = [*_quality_leads(contest, first, second), *filter(None, [speed])]
+    alpha = ALPHA / max(1, len(leads))
+    open_leads = []
+    for lead in leads:
+        if lead.size < 0:
+            break
+        if lead.p is not None and lead.p < alpha:
+            return Duel(first, second, "beats", lead, speed, alpha)
+        if lead.size > 0:
+            open_leads.append(lead)
+    for lead in open_leads:
+        if (lead.p is None and lead is open_leads[0]) or (lead is not speed and (lead.p or 1) < SUGGESTIVE):
+            return Duel(first, second, "leads", lead, speed, alpha)
+    if not open_leads and first.timings and not second.timings:
+        return Duel(first, second, "leads", None, None, alpha)
+    return Duel(first, second, "level", open_leads[0] if open_leads else speed, speed, alpha)
+
+
+def _quality_leads(contest: Contest, first: Entry, second: Entry) -> Iterator[Lead]:
+    if min(first.share, second.share) < 1:
+        tries = len(first.cells), len(second.cells)
+        p = fisher_p(len(first.deliveries), tries[0], len(second.deliveries), tries[1])
+        yield Lead("delivered", first.share - second.share, p if min(tries) > 1 else None)
+    if contest.score_metric and second.scores and len({*first.scores.values(), *second.scores.values()}) > 1:
+        yield Lead(contest.score_metric, first.score - second.score, _score_p(first, second))
+
+
+def _score_p(first: Entry, second: Entry) -> float | None:
+    gaps = [
+        score - second.scores[round_] for round_, score in first.scores.items() if round_ in second.scores
+    ]
+    if min(len(first.cells), len(second.cells)) < 2:
+        return None
+    if len(gaps) < 2 or mean(gaps) <= 0:
+        return 1.0
+    # Scores come in steps, so a few rounds can show the same gap by luck and seem to have no spread.
+    # One imagined tie brings p close to that of the exact sign test in just that case.
+    return estimate_mean([*gaps, 0.0]).p
+
+
+def _speed_lead(metric: str, first: Entry, second: Entry) -> Lead | None:
+    if not first.timings or not second.timings:
+        return None
+    pairs = [(timing, second.timings[n]) for n, timing in first.timings.items() if n in second.timings]
+    if len(pairs) < 2:
+        return Lead(metric, second.log_cost - first.log_cost, None)
+    # Alternating the order cancels steady drift on average, but leaves it in the spread. This takes it out.
+    series = [[(timing.position, timing.log_cost) for timing in side] for side in zip(*pairs, strict=True)]
+    drift = common_slope(*series) if len(pairs) >= _ROUNDS_FOR_DRIFT else 0.0
+    gaps = [b.log_cost - a.log_cost - drift * (b.position - a.position) for a, b in pairs]
+    estimate = estimate_mean(gaps, floor=NOISE_FLOOR * math.sqrt(2))
+    return Lead(metric, estimate.value, estimate.p, estimate)

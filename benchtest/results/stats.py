@@ -1,0 +1,91 @@
+"""The statistics behind verdicts and comparisons: Student's t, Fisher's exact test and a common trend."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+# Two or three timings can agree by luck far more closely than a machine really repeats itself.
+# No spread is believed below this, which is the meter's own error target.
+NOISE_FLOOR = 0.005
+# Beyond this, t differs from the normal distribution by under 1%, and the series below only grows longer.
+_MAX_DEGREES = 200
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    error: float
+    """The standard error."""
+    degrees: int
+
+    @property
+    def p(self) -> float:
+        """The two-sided chance of a value this far from zero, when the truth is zero."""
+        if not self.error:
+            return 0.0 if self.value else 1.0
+        return t_tail(abs(self.value) / self.error, self.degrees)
+
+    def interval(self, alpha: float) -> tuple[float, float]:
+        margin = t_critical(alpha, self.degrees) * self.error
+        return self.value - margin, self.value + margin
+
+
+def mean(values: Sequence[float]) -> float:
+    return math.fsum(values) / len(values)
+
+
+def estimate_mean(values: Sequence[float], floor: float = 0) -> Estimate:
+    """Of two or more values, whose standard deviation is taken to be at least `floor`."""
+    centre = mean(values)
+    variance = math.fsum((value - centre) ** 2 for value in values) / (len(values) - 1)
+    return Estimate(centre, math.sqrt(max(variance, floor**2) / len(values)), len(values) - 1)
+
+
+def subtract(a: Estimate, b: Estimate) -> Estimate:
+    """Of independent estimates, with the Welch–Satterthwaite degrees of freedom rounded down."""
+    variance = a.error**2 + b.error**2
+    weight = a.error**4 / a.degrees + b.error**4 / b.degrees
+    degrees = int(variance**2 / weight + 1e-9) if weight else a.degrees + b.degrees
+    return Estimate(a.value - b.value, math.sqrt(variance), max(1, degrees))
+
+
+def t_tail(t: float, degrees: int) -> float:
+    """P(|T| > t), by the finite series for whole degrees of freedom."""
+    degrees = min(degrees, _MAX_DEGREES)
+    angle = math.atan(t / math.sqrt(degrees))
+    cosine, odd = math.cos(angle), degrees % 2
+    term, total = cosine**odd, 0.0
+    for power in range(odd, degrees - 1, 2):
+        total += term
+        term *= cosine**2 * (power + 1) / (power + 2)
+    inside = math.sin(angle) * total
+    return max(0.0, 1 - (2 / math.pi * (angle + inside) if odd else inside))
+
+
+@functools.cache
+def t_critical(alpha: float, degrees: int) -> float:
+    low, high = 0.0, 1 / alpha  # the heaviest tail, at one degree, falls as 2 / (πt)
+    for _ in range(50):
+        middle = (low + high) / 2
+        low, high = (middle, high) if t_tail(middle, degrees) > alpha else (low, middle)
+    return high
+
+
+def fisher_p(hits_a: int, tries_a: int, hits_b: int, tries_b: int) -> float:
+    """Fisher's exact test of two shares. Two-sided, as twice the smaller tail."""
+    hits = hits_a + hits_b
+    ways = [math.comb(tries_a, k) * math.comb(tries_b, hits - k) for k in range(min(hits, tries_a) + 1)]
+    return min(1.0, 2 * min(sum(ways[: hits_a + 1]), sum(ways[hits_a:])) / sum(ways))
+
+
+def common_slope(*series: Sequence[tuple[float, float]]) -> float:
+    """The least-squares slope that lines through several series of (x, y) share, each at its own level."""
+    rise = run = 0.0
+    for points in series:
+        centre_x, centre_y = mean([x for x, _ in points]), mean([y for _, y in points])
+        rise += math.fsum((x - centre_x) * (y - centre_y) for x, y in points)
+        run += math.fsum((x - centre_x) ** 2 for x, _ in points)
+    return rise / run if run else 0.0

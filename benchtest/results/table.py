@@ -1,0 +1,101 @@
+"""A run's results as rows of text, for the terminal and the reports."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from benchtest import units
+from benchtest.results.contest import harness_name
+from benchtest.results.flags import FLAGS
+from benchtest.results.groups import Group, summarise
+from benchtest.results.records import Cell, Run
+
+Table = tuple[tuple[str, ...], list[tuple[str, ...]]]
+
+_WHO = ("Task", "Framework", "Model", "Harness")
+_FIGURES = (
+    ("wall_s", "Wall"),
+    ("ttft_s", "TTFT"),
+    ("tgs", "TGS"),
+    ("pp", "PP"),
+    ("tps", "TPS"),
+    ("peak_memory_bytes", "Memory"),
+)
+_MAX_NOTE_CHARS = 100
+
+
+def result_table(run: Run) -> Table:
+    """Medians where there are repeats, and otherwise each cell."""
+    if run.method is None and any(cell.repeat > 1 and not cell.anchor for cell in run.cells):
+        return group_table(run)
+    header, rows = cell_table(run)
+    return header, [(*row[:-1], _clipped(row[-1])) for row in rows]
+
+
+def cell_table(run: Run) -> Table:
+    header = ("Cell", *_WHO, "Status", *(title for _, title in _FIGURES), "QA", "Works", "Notes")
+    return header, [_cell_row(cell) for cell in run.cells]
+
+
+def group_table(run: Run) -> Table:
+    errors = {cell.id: cell.error for cell in run.cells}
+    header = (*_WHO, "Delivered", *(title for _, title in _FIGURES), "QA", "Works", "Notes")
+    return header, [_group_row(g, [errors[cell_id] for cell_id in g.cell_ids]) for g in summarise(run.cells)]
+
+
+def shown(name: str, value: float | None) -> str:
+    """A figure of `groups.FIGURES`, or a share, with its unit where it has one."""
+    if value is None:
+        return units.UNKNOWN
+    if name in ("qa", "works", "delivered"):
+        return f"{value * 100:.0f}" + ("" if name == "qa" else "%")
+    unit: Callable[[float], str] = units.duration if name.endswith("_s") else units.rate
+    return units.size(value) if name.endswith("_bytes") else unit(value)
+
+
+def flag_labels(slugs: Sequence[str]) -> list[str]:
+    return [FLAGS[slug].label if slug in FLAGS else slug for slug in slugs]
+
+
+def _cell_row(cell: Cell) -> tuple[str, ...]:
+    figures = {name: shown(name, getattr(cell, name)) for name, _ in _FIGURES}
+    if "estimated" in cell.flags:
+        figures |= {name: f"~{figures[name]}" for name in ("tgs", "pp", "tps") if getattr(cell, name)}
+    notes = [*["anchor"] * cell.anchor, *flag_labels(cell.flags), *filter(None, [cell.error])]
+    return (
+        cell.id,
+        *_who(cell),
+        cell.status,
+        *figures.values(),
+        str(cell.qa.score) if cell.qa else units.UNKNOWN,
+        f"{cell.works.passed}/{cell.works.total}" if cell.works else units.UNKNOWN,
+        "; ".join(notes),
+    )
+
+
+def _group_row(group: Group, errors: Sequence[str | None]) -> tuple[str, ...]:
+    notes = [*flag_labels(group.flags), *map(_clipped, dict.fromkeys(filter(None, errors)))]
+    return (
+        *_who(group),
+        f"{group.delivered}/{group.counted}" if group.counted else units.UNKNOWN,
+        *(_median(group, name) for name in (*(name for name, _ in _FIGURES), "qa", "works")),
+        "; ".join(notes),
+    )
+
+
+def _median(group: Group, name: str) -> str:
+    """The ± is half the range. The count is given where it is not that of the repeats which count."""
+    if (found := group.figures.get(name)) is None:
+        return units.UNKNOWN
+    text = shown(name, found.median)
+    if found.spread and found.spread >= 0.01:
+        text += f" ±{found.spread / 2:.0%}"
+    return text if found.n == group.counted else f"{text} (n={found.n})"
+
+
+def _who(item: Cell | Group) -> tuple[str, ...]:
+    return item.task, item.framework, item.model, harness_name(item.harness)
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= _MAX_NOTE_CHARS else text[: _MAX_NOTE_CHARS - 1] + "…"
