@@ -34,6 +34,8 @@ class QuestionResult:
     judge_score: float | None = None
     """From 0 to 1. A signal, never part of the score."""
     judge_reason: str | None = None
+    judge_passed: bool | None = None
+    """Whether the judge gave 3 or more out of 5. A signal too."""
     retries: int = 0
     call: int | None = None
     prompt: str | None = None

@@ -40,6 +40,8 @@ class TaskInfo:
     """How many requests the server must be able to serve at once."""
     runs_code: bool = False
     """Grading executes what the model wrote, so it needs confinement or consent."""
+    needs_judge: bool = False
+    """Only a judge can say anything about it, so without one there is nothing to run."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,8 @@ class Delivery:
     """The harness's own account of a failure. The traffic is believed first."""
     confinement: str | None = None
     """`bubblewrap`, `sandbox-exec` or `none`; None for a harness that runs no commands."""
+    halted: str | None = None
+    """Why benchtest ended the agent, when it passed a limit on disk, memory or processes."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,7 @@ class Context:
     """Set by the cap or by Stop. Return promptly then, with whatever there is."""
     stop: Cancel
     """Set by Stop alone. Grading goes on after the cap, but not after this."""
+    has_judge: bool = False
 
 
 class Session(Protocol):

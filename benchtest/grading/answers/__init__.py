@@ -1,0 +1,1 @@
+"""Graders for the answers to questions."""
