@@ -1,0 +1,102 @@
+"""`benchtest check`: score one artifact, or a saved run's artifacts again."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from benchtest.chat.cancel import Cancel
+from benchtest.cli.main import EXIT_FAILED
+from benchtest.cli.output import print_json, say, show, table
+from benchtest.codec import suggest
+from benchtest.config import load_config
+from benchtest.errors import InputError
+from benchtest.home import Home
+from benchtest.orchestrator.recheck import recheck, scorable
+from benchtest.results.details import BuildDetail
+from benchtest.results.plan import Settings
+from benchtest.results.records import Cell, Check, Qa, Works
+from benchtest.tasks.base import TaskSource
+from benchtest.tasks.build import build_ids, load_build
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help="the artifact to score")
+    parser.add_argument("--task", metavar="ID_OR_PATH", help="the build task that FILE answers")
+    parser.add_argument("--seed", type=int, metavar="N", help="the seed of the task's inputs (default: 1)")
+    parser.add_argument("--screenshot", type=Path, metavar="PNG", help="save a picture of the page here")
+    parser.add_argument(
+        "--run", metavar="RUN_ID", help="score this run's saved artifacts, and update the run"
+    )
+    parser.add_argument(
+        "--cell", action="append", metavar="ID", help="with --run: only this cell (repeatable)"
+    )
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    if args.run and not (args.file or args.task or args.screenshot) and args.seed is None:
+        return _check_run(args, home)
+    if args.file and args.task and not (args.run or args.cell):
+        return _check_file(args, home)
+    raise InputError("Give either FILE --task ID, or --run RUN_ID, which brings its own tasks and seed.")
+
+
+def _check_file(args: argparse.Namespace, home: Home) -> int:
+    settings = Settings() if args.seed is None else Settings(seed=args.seed)
+    task = load_build(args.task, TaskSource(home, settings))
+    if task is None:
+        raise InputError(
+            f'"{args.task}" is not a build task or a folder. {suggest(args.task, build_ids(home))}'
+        )
+    if args.file.exists() and not args.file.is_file():
+        raise InputError(f"{args.file} is not a file. Name the artifact, such as {task.job.artifact_name}.")
+    if args.screenshot and (args.screenshot.suffix != ".png" or not args.screenshot.parent.is_dir()):
+        raise InputError(f"--screenshot {args.screenshot}: name a .png file in a folder that exists.")
+    qa = task.qa(args.file)
+    found = task.examine(args.file, load_config(home), home.work, args.screenshot, Cancel())
+    if args.json:
+        extras = {"not_checked": found.not_checked, "console_errors": found.console_errors}
+        print_json({"qa": qa, "works": found.works, **extras})
+    else:
+        _show_checks(f"QA: {qa.score}/100", qa.checks)
+        _show_checks(
+            f"Works: {_score(found.works, found.not_checked)}", found.works.checks if found.works else ()
+        )
+        for error in found.console_errors:
+            show(f"Console: {error}")
+    return _status(qa, found.works)
+
+
+def _check_run(args: argparse.Namespace, home: Home) -> int:
+    cell_ids = tuple(args.cell or ())
+    saved = recheck(home, args.run, cell_ids, progress=say)
+    cells = scorable(saved, cell_ids)
+    if args.json:
+        print_json(saved)
+    else:
+        show(table(("cell", "task", "framework", "harness", "works"), map(_row, cells)))
+        for verdict in saved.verdicts:
+            show(f"{verdict.task}: {verdict.reason}")
+    return max(_status(cell.qa, cell.works) for cell in cells)
+
+
+def _row(cell: Cell) -> tuple[str, ...]:
+    reason = cell.detail.not_checked if isinstance(cell.detail, BuildDetail) else None
+    return cell.id, cell.task, cell.framework, cell.harness, _score(cell.works, reason)
+
+
+def _score(works: Works | None, not_checked: str | None) -> str:
+    return f"{works.passed}/{works.total}" if works else f"not checked. {not_checked}"
+
+
+def _show_checks(title: str, checks: tuple[Check, ...]) -> None:
+    show(title)
+    for check in checks:
+        points = f" ({check.points}/{check.max_points})" if check.max_points else ""
+        reason = f": {' '.join(check.reason.split())}" if check.reason else ""
+        show(f"  {'pass' if check.passed else 'FAIL'}  {check.name}{points}{reason}")
+
+
+def _status(qa: Qa | None, works: Works | None) -> int:
+    checks = (*(qa.checks if qa else ()), *(works.checks if works else ()))
+    return 0 if all(check.passed for check in checks) else EXIT_FAILED

@@ -1,0 +1,85 @@
+"""Reading a build task's folder. docs/tasks.md describes the format, which users' tasks share."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchtest.codec import ShapeError, decode
+from benchtest.errors import InputError
+from benchtest.files import MAX_FILE_BYTES, located, read_bytes, read_json
+from benchtest.grading.qa import Expected
+
+PROMPT_FILE, MANIFEST_FILE, INPUTS_PREFIX = "prompt.md", "task.json", "inputs/"
+MAX_FILES = 1000
+MAX_FOLDER_BYTES = MAX_FILE_BYTES
+
+
+@dataclass(frozen=True)
+class Manifest(Expected):
+    """task.json."""
+
+    name: str | None = None
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class Folder:
+    manifest: Manifest
+    prompt: str
+    files: Mapping[str, bytes]
+    """All but those two, by relative path. Held in memory: an edit during a run must not reach its cells."""
+
+
+def read_folder(path: Path) -> Folder:
+    if not (path / PROMPT_FILE).is_file():
+        raise InputError(f"{path} has no {PROMPT_FILE}. Write the task's prompt in a file of that name.")
+    files = _read_files(path)
+    try:
+        prompt = clean_prompt(files.pop(PROMPT_FILE, b"").decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path / PROMPT_FILE} is not UTF-8 text. Save it as UTF-8.") from None
+    if not prompt:
+        raise InputError(f"{path / PROMPT_FILE} is empty. Write the task's prompt in it.")
+    manifest = Manifest() if files.pop(MANIFEST_FILE, None) is None else _read_manifest(path / MANIFEST_FILE)
+    for slip, meant in (("check.py", "checks.py"), ("generator.py", "generate.py")):
+        if slip in files and meant not in files:
+            raise InputError(f"{path / slip} would never be run. Rename it to {meant}.")
+    return Folder(manifest, prompt, files)
+
+
+def clean_prompt(text: str) -> str:
+    return text.replace("\r\n", "\n").strip()
+
+
+def _read_manifest(path: Path) -> Manifest:
+    with located(path):
+        manifest = decode(Manifest, read_json(path))
+        name = manifest.artifact
+        if not 0 < len(name) <= 100 or name[0] in ".-" or not name.isprintable() or {"/", "\\"} & set(name):
+            raise ShapeError(("artifact",), 'use a file name with no folder, such as "index.html"')
+        if manifest.min_bytes < 1:
+            raise ShapeError(("min_bytes",), "use 1 or more")
+    return manifest
+
+
+def _read_files(root: Path) -> dict[str, bytes]:
+    """Hidden files are left out, since editors and the Finder scatter them."""
+    files: dict[str, bytes] = {}
+    entries = size = 0
+    for parent, folders, names in os.walk(root, followlinks=True):
+        folders[:] = sorted(name for name in folders if name[0] != "." and name != "__pycache__")
+        entries += len(folders)
+        for path in (Path(parent, name) for name in sorted(names) if name[0] != "."):
+            if not path.is_file():
+                raise InputError(f"{path} is a broken link or not a regular file. Remove it.")
+            content = files[path.relative_to(root).as_posix()] = read_bytes(path)
+            entries, size = entries + 1, size + len(content)
+            if entries > MAX_FILES or size > MAX_FOLDER_BYTES:
+                raise InputError(
+                    f"{root} is over the limit of {MAX_FILES:,} files and {MAX_FOLDER_BYTES // 2**20} MiB. "
+                    "Move out what the task does not need."
+                )
+    return files

@@ -1,0 +1,1 @@
+"""The smallest build task, for a first run."""
