@@ -17,6 +17,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 # Nothing real is measured below this, and leaving it out keeps logarithms and ratios finite.
 _SMALLEST_FIGURE = 1e-9
+_SERVING_FIGURES = ("ttft_s", "tgs", "pp", "tps", "peak_memory_bytes")
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
@@ -53,7 +54,9 @@ def figure(cell: Cell, name: str) -> float | None:
     """A figure of a cell that counts, or None where it is missing or may not be ranked."""
     if name == "wall_s" and cell.failure == "timeout":
         return positive(cell.recipe.cell_timeout_s or cell.wall_s)
-    if not delivered(cell):
+    # A model that delivered nothing was still served at some speed. A server that failed was not.
+    was_served = name in _SERVING_FIGURES and cell.failure not in ("start", "server", None)
+    if not delivered(cell) and not was_served:
         return None
     if name == "works":
         return cell.works.passed / cell.works.total if cell.works and cell.works.total > 0 else None

@@ -14,6 +14,7 @@ from benchtest.results.duel import Duel, Lead
 from benchtest.results.flags import FLAGS, is_void
 from benchtest.results.gaps import explain, times
 from benchtest.results.records import Cell
+from benchtest.results.stats import ratio_of
 
 _FAILURES = MappingProxyType(
     {
@@ -27,12 +28,6 @@ _FAILURES = MappingProxyType(
         "timeout": "the time ran out",
     }
 )
-# An interval from two wild repeats can be too wide for a float. Past e^30 it says nothing more.
-_MAX_LOG_RATIO = 30
-
-
-def ratio_of(log_ratio: float) -> float:
-    return math.exp(max(-_MAX_LOG_RATIO, min(_MAX_LOG_RATIO, log_ratio)))
 
 
 def interval(pair: Duel) -> tuple[float, float] | None:
@@ -71,8 +66,8 @@ def tie(contest: Contest, pair: Duel, leaders: Sequence[Entry]) -> str:
 
 def alone(contest: Contest, entry: Entry) -> str:
     if len(contest.entries) > 1:
-        rivals = [rival for rival in contest.entries if rival is not entry]
-        return f"Only {entry.name} gave a usable result: {_record(contest, entry)}; {shortfall(contest, rivals)}."
+        others = shortfall(contest, [rival for rival in contest.entries if rival is not entry])
+        return f"Only {entry.name} gave a usable result: {_record(contest, entry)}; {others}."
     return f"{entry.name} ran alone: {_record(contest, entry)}."
 
 
@@ -108,7 +103,7 @@ def notes(contest: Contest, pair: Duel | None, left_out: Sequence[Cell]) -> Iter
     if len(contexts) > 1:
         yield f"The context sizes differ: {listed([f'{size:,}' for size in sorted(contexts)])} tokens."
     if contest.score_metric == "qa" and any(entry.deliveries for entry in contest.entries):
-        yield "Not every artifact has a works score, so QA stands in. QA does not show that an artifact works."
+        yield "Not every artifact has a works score, so QA stands in. It does not show that they work."
     if untimed := [entry for entry in contest.entries if entry.deliveries and not entry.timings]:
         yield f"The speed of {listed([entry.name for entry in untimed])} is not ranked{_voiding(untimed)}."
     if left_out:

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 NOISE_FLOOR = 0.005
 # Beyond this, t differs from the normal distribution by under 1%, and the series below only grows longer.
 _MAX_DEGREES = 200
+# An interval from two wild repeats can be too wide for a float. Past e^30 it says nothing more.
+_MAX_LOG_RATIO = 30
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,22 @@ def subtract(a: Estimate, b: Estimate) -> Estimate:
     weight = a.error**4 / a.degrees + b.error**4 / b.degrees
     degrees = int(variance**2 / weight + 1e-9) if weight else a.degrees + b.degrees
     return Estimate(a.value - b.value, math.sqrt(variance), max(1, degrees))
+
+
+def log_change(before: Sequence[float], after: Sequence[float]) -> Estimate:
+    """The logarithm of after / before, from two or more positive values of each."""
+    old, new = (estimate_mean([math.log(v) for v in values], NOISE_FLOOR) for values in (before, after))
+    return subtract(new, old)
+
+
+def ratio_of(log_ratio: float) -> float:
+    return math.exp(max(-_MAX_LOG_RATIO, min(_MAX_LOG_RATIO, log_ratio)))
+
+
+def discovery_threshold(p_values: Sequence[float], alpha: float) -> float:
+    """The largest p that the Benjamini–Hochberg procedure accepts, or -1 if it accepts none."""
+    accepted = (p for rank, p in enumerate(sorted(p_values), 1) if p <= alpha * rank / len(p_values))
+    return max(accepted, default=-1.0)
 
 
 def t_tail(t: float, degrees: int) -> float:

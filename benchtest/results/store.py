@@ -23,10 +23,20 @@ from benchtest.errors import BusyError, InputError, NotFoundError
 from benchtest.files import parse_json, read_bytes, read_json, write_atomic
 from benchtest.home import Home
 from benchtest.results.records import FORMAT, Cell, Run
+from benchtest.results.unversioned import is_unversioned
 from benchtest.results.verdicts import decide
 
 MAX_RUN_BYTES = 512 * 2**20
 RUN_ID = re.compile(r"\w[\w.-]{0,127}")
+
+
+class ReadOnlyError(InputError):
+    """The run was measured by another method. `history.open_run` reads it, and nothing changes it."""
+
+    def __init__(self, source: object) -> None:
+        super().__init__(
+            f"{source} was measured by another method and is read-only. Start a new run instead."
+        )
 
 
 def run_path(home: Home, run_id: str) -> Path:
@@ -35,11 +45,22 @@ def run_path(home: Home, run_id: str) -> Path:
     return home.runs / f"{run_id}.json"
 
 
+def stored_path(home: Home, run_id: str) -> Path:
+    """The file that holds a run, which for an unversioned one may have a row a line."""
+    path = run_path(home, run_id)
+    for found in (path, home.runs / f"{run_id.removesuffix('.jsonl')}.jsonl"):
+        if found.is_file():
+            return found
+    raise NotFoundError(f'There is no run "{run_id}" in {home.runs}. `benchtest runs` lists them.')
+
+
 def journal_path(home: Home, run_id: str) -> Path:
     return run_path(home, run_id).with_suffix(".journal")
 
 
 def decode_run(data: object, source: str) -> Run:
+    if is_unversioned(data):
+        raise ReadOnlyError(source)
     version = data.get("format") if isinstance(data, dict) else None
     if isinstance(version, int) and version > FORMAT:
         raise InputError(f"{source} has format {version}, from a newer benchtest. Upgrade to open it.")
@@ -50,13 +71,15 @@ def decode_run(data: object, source: str) -> Run:
 
 
 def load_run(home: Home, run_id: str) -> Run:
-    path = run_path(home, run_id)
-    if not path.exists():
-        raise NotFoundError(f'There is no run "{run_id}" in {home.runs}. `benchtest runs` lists them.')
+    path = stored_path(home, run_id)
+    if path.suffix == ".jsonl":
+        raise ReadOnlyError(path)
     # In this order, a run that finishes or folds its journal between the reads loses nothing.
     is_active = active_run_id(home) == run_id
     journalled = _read_journal(journal_path(home, run_id))
     run = replace(decode_run(read_json(path, MAX_RUN_BYTES), str(path)), id=run_id)
+    if run.method is not None:
+        raise ReadOnlyError(path)
     if journalled:
         cells = tuple({cell.id: cell for cell in (*run.cells, *journalled)}.values())
         run = replace(run, cells=cells, verdicts=decide(cells))
@@ -86,9 +109,7 @@ def relabel(home: Home, run_id: str, label: str) -> None:
 
 def delete_run(home: Home, run_id: str) -> None:
     """Remove a run with its artifacts and logs. A damaged run can be deleted too."""
-    path = run_path(home, run_id)
-    if not path.exists():
-        raise NotFoundError(f'There is no run "{run_id}". `benchtest runs` lists them.')
+    path = stored_path(home, run_id)
     require_inactive(home, run_id)
     path.unlink()
     journal_path(home, run_id).unlink(missing_ok=True)

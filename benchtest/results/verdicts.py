@@ -18,6 +18,7 @@ from benchtest.results.counting import (
 )
 from benchtest.results.duel import Duel, duel
 from benchtest.results.records import Cell, Verdict
+from benchtest.results.stats import ratio_of
 
 # An empty page already passes a check or two, such as loading without an error.
 USABLE_WORKS_SHARE = 0.25
@@ -115,7 +116,7 @@ def _race(contest: Contest, usable: Sequence[Entry]) -> tuple[Verdict, Duel]:
         runner_up=pair.second.who,
     )
     if pair.speed and pair.lead is pair.speed:
-        verdict = replace(verdict, ratio=round(reasons.ratio_of(pair.speed.size), 4))
+        verdict = replace(verdict, ratio=round(ratio_of(pair.speed.size), 4))
         if bounds := reasons.interval(pair):
             low, high = (round(bound, 4) for bound in bounds)
             verdict = replace(verdict, ratio_low=low, ratio_high=high, confidence=round(1 - pair.alpha, 4))
