@@ -36,7 +36,7 @@ LOOPING = "You are repeating earlier steps. Do something different, or finish."
 RAMBLING = "Your reply was stopped because it kept repeating itself."
 HURRY = "You have only a reply or two left. Save a complete, working result now; skip everything optional."
 CUT = "Your reply was cut off. Think less, and send at most {lines} lines a call: write first, then append."
-CONTINUE = "Your reply was cut off, so the file is unfinished. It ends:\n{tail}\nAppend the rest, from there."
+CONTINUE = "Your reply was cut off. Append the rest of the file, after these last lines:\n```\n{tail}\n```"
 RESUMED = "You were interrupted. Files may have changed, so read before you edit. Carry on."
 
 

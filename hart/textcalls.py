@@ -87,7 +87,7 @@ def _tag_call(opener: re.Match[str], cut: bool) -> tuple[Call | None, int]:
     if opener["empty"] or (args and tool in ("read", "list")):
         return make_call(name, args), opener.end()
     closing = re.compile(f"</{opener['tag'] or 'function'}>", re.IGNORECASE).search(text, opener.end())
-    is_whole = closing and f"<{name}" not in text[opener.end() : closing.start()]
+    is_whole = closing and f"<{name.lower()}" not in text[opener.end() : closing.start()].lower()
     is_quoted = text[opener.start() - 1 : opener.start()] == text[opener.end() : opener.end() + 1] == "`"
     if is_quoted or not (is_whole or args or _CHILD.match(text, opener.end())):
         return None, opener.end()  # prose that mentions a tag

@@ -115,7 +115,7 @@ def test_fenced_files_are_saved_but_a_quoted_line_replaces_nothing(hart):
 def test_a_cut_file_is_continued_from_its_last_whole_line(hart, first):
     ran = hart(first, writes("index.html", PAGE, "append"), FINISH)  # it repeats what was saved
     assert (ran.reason, hart.read("index.html")) == ("finished", PAGE)
-    assert "<html>\n<body>\nAppend the rest" in ran.told(1)
+    assert "<html>\n<body>\n```" in ran.told(1)
     for call in ran.requests[1]["messages"][2].get("tool_calls", []):
         assert json.loads(call["function"]["arguments"])["path"] == "index.html"
 
