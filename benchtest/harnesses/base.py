@@ -26,6 +26,10 @@ class Assignment:
     """Call it as the agent is launched, so that preparing its workspace is not billed to it."""
     stop_clock: Callable[[], None]
     """Call it when the agent has ended, before collecting its files."""
+    hidden: tuple[Path, ...] = ()
+    """The run's task folders and suite files that were given by path, which an agent must not read."""
+    meter_busy: Callable[[], bool] = lambda: False
+    """Whether a call is in flight. A silent agent that waits for the model is not lingering."""
 
 
 class Harness(Protocol):

@@ -1,0 +1,197 @@
+"""The one runner of every coding agent: prepare, confine, narrate, collect."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import os
+import subprocess
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from benchtest.errors import InputError
+from benchtest.files import write_atomic
+from benchtest.harnesses import workspace
+from benchtest.harnesses.base import Assignment
+from benchtest.harnesses.collect import collect
+from benchtest.harnesses.driver import Driver, Launch, Order
+from benchtest.harnesses.output import Output
+from benchtest.harnesses.programs import Program, find_program
+from benchtest.harnesses.story import Story
+from benchtest.machine.child import Stream
+from benchtest.machine.confinement import choose_method
+from benchtest.machine.confinement_limits import Limits
+from benchtest.machine.confinement_policy import Policy, path_rules, real
+from benchtest.machine.confinement_process import Ending, Method, bare_environment, confine, python
+from benchtest.machine.facts import Install
+from benchtest.tasks.base import Delivery
+
+LOG_NAME = "agent.log"
+# Far above real use: opencode, the largest, takes 0.6 GiB of memory and a few MiB of disk.
+LIMITS = Limits(
+    file_bytes=256 * 2**20,
+    disk_bytes=2**30,
+    files=20_000,
+    processes=256,
+    memory_bytes=4 * 2**30,
+    check_every_s=1,
+)
+# How long an agent that has finished may take to exit. opencode needs up to a second.
+LINGER_S = 5
+ASSUMED_CTX_TOKENS = 32768  # for an endpoint that does not say
+
+
+class Agent:
+    runs_commands = True
+
+    def __init__(self, driver: Driver, env: Mapping[str, str]) -> None:
+        self._driver, self._env = driver, env
+        self.id, self.name, self.description = driver.id, driver.name, driver.description
+
+    @functools.cached_property
+    def _program(self) -> Program | None:
+        """Kept from the probe for the cells, because asking a version manager is slow."""
+        command = str(python()) if self._driver.command is None else self._driver.command
+        return find_program(command, self._env.get("PATH", os.environ.get("PATH", "")))
+
+    def probe(self) -> Install:
+        driver = self._driver
+        self.__dict__.pop("_program", None)
+        if not driver.command and driver.command is not None:
+            return Install(False, problem=f"harnesses.{self.id} has no cmd", fix=driver.install)
+        if (program := self._program) is None:
+            return Install(False, problem=f"{driver.command} is not installed", fix=driver.install)
+        if problem := driver.problem(program):
+            return Install(False, str(program.path), problem=problem, fix=driver.install)
+        return Install(True, str(program.path), driver.version(program))
+
+    def run(self, assignment: Assignment, install: Install) -> Delivery:
+        if self._program is None:
+            raise InputError(f"{self.name} is not installed. To fix it: {self._driver.install}")
+        context = assignment.context
+        method = choose_method(context.home, context.settings.allow_unconfined)
+        order = _order(assignment, self._program, install)
+        launch = self._driver.launch(order)
+        story = Story(assignment.narrate, order.workspace)
+        output = Output(lambda lines: self._driver.read(lines, story))
+        try:
+            workspace.prepare(order.workspace, assignment.job)
+            _prepare_state(order, launch, workspace.prompt(assignment.job))
+            ending = self._drive(assignment, order, launch, method, story, output)
+        finally:
+            workspace.empty(order.state_dir)  # first, so that a full disk has room for the results
+            _write_settings(order.state_dir, launch)
+        log = output.finish()
+        story.flush()
+        try:
+            made = collect(order.workspace, assignment.job, context.cell_dir)
+        finally:
+            workspace.empty(order.workspace)
+        write_atomic(context.cell_dir / LOG_NAME, log)
+        halted = ending.breach and f"{self.name} was stopped because it {ending.breach}"
+        for warning in filter(None, (halted, made.left_out)):
+            assignment.narrate("warning", warning)
+        return Delivery(
+            artifact=made.artifact,
+            files=made.files,
+            truncated=story.truncated,
+            tool_calls=story.tool_calls,
+            failed_tool_calls=story.failed_tool_calls,
+            last_words=halted or story.error or self._exit_words(ending, story) or made.left_out,
+            confinement=method or "none",
+            halted=halted,
+        )
+
+    def _drive(
+        self,
+        assignment: Assignment,
+        order: Order,
+        launch: Launch,
+        method: Method | None,
+        story: Story,
+        output: Output,
+    ) -> Ending:
+        cancel = assignment.context.cancel
+        busy_at = time.monotonic()
+
+        def should_stop() -> bool:
+            nonlocal busy_at
+            if not story.finished or assignment.meter_busy():
+                busy_at = time.monotonic()
+            return cancel.is_set or time.monotonic() - max(busy_at, output.last_at) > LINGER_S
+
+        policy = _policy(assignment, order, launch, self._env)
+        env = {
+            **bare_environment(order.state_dir / "home", policy.scratch, order.program.search_path),
+            **launch.env,
+            **{name: value for name, value in self._env.items() if name != "PATH"},  # that is in search_path
+        }
+        argv = (*order.program.argv, *launch.arguments)
+        with contextlib.ExitStack() as stack:
+            stdin: Stream = subprocess.DEVNULL
+            if launch.prompt_on_stdin:
+                stdin = stack.enter_context(order.prompt_file.open("rb"))
+            confined = stack.enter_context(
+                confine(argv, method, policy, LIMITS, env=env, cwd=order.workspace, stdin=stdin)
+            )
+            assignment.start_clock()
+            ending = confined.run(output.feed, should_stop)
+            assignment.stop_clock()
+        if ending == Ending(None) and not cancel.is_set:
+            story.say(
+                "warning", f"{self.name} had finished but did not exit, so it was ended after {LINGER_S} s."
+            )
+        return ending
+
+    def _exit_words(self, ending: Ending, story: Story) -> str | None:
+        if not ending.status:
+            return None
+        words = f"{self.name} exited with status {ending.status}"
+        return f"{words}: {story.last_printed}" if story.last_printed else words
+
+
+def _order(assignment: Assignment, program: Program, install: Install) -> Order:
+    context, state_dir = assignment.context, real(assignment.state_dir)
+    return Order(
+        program=program,
+        version=install.version,
+        base_url=assignment.meter.base_url,
+        model=assignment.meter.model,
+        ctx_tokens=context.ctx_tokens or max(ASSUMED_CTX_TOKENS, 2 * context.max_tokens),
+        max_tokens=context.max_tokens,
+        timeout_s=assignment.timeout_s,
+        workspace=real(context.work_dir),
+        state_dir=state_dir,
+        prompt_file=state_dir / "prompt.txt",
+        text_inputs=tuple(name for name, data in assignment.job.inputs.items() if b"\0" not in data),
+    )
+
+
+def _policy(assignment: Assignment, order: Order, launch: Launch, own_env: Mapping[str, str]) -> Policy:
+    words = [word.rpartition("=")[2] if word.startswith("-") else word for word in launch.arguments]
+    words += [part for name, value in own_env.items() if name != "PATH" for part in value.split(os.pathsep)]
+    context = assignment.context
+    rules = path_rules(
+        context.home,
+        write=(order.workspace, order.state_dir),
+        named=(python(), *order.program.files, *(Path(word) for word in words if word.startswith("/"))),
+        read=launch.readable,
+        hide=assignment.hidden,
+    )
+    return Policy(rules, order.state_dir / "tmp", urlsplit(order.base_url).port, context.config.port)
+
+
+def _prepare_state(order: Order, launch: Launch, prompt: str) -> None:
+    for name in ("home", "tmp"):
+        (order.state_dir / name).mkdir(parents=True, exist_ok=True)
+    order.prompt_file.write_bytes(prompt.encode(errors="replace"))
+    _write_settings(order.state_dir, launch)
+
+
+def _write_settings(state_dir: Path, launch: Launch) -> None:
+    for name, value in launch.settings.items():
+        (state_dir / name).parent.mkdir(parents=True, exist_ok=True)
+        (state_dir / name).write_text(json.dumps(value, indent=2) + "\n", "utf-8")
