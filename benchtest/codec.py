@@ -27,7 +27,7 @@ class ShapeError(ValueError):
     """A value does not have the shape that its key calls for."""
 
     def __init__(self, path: KeyPath, problem: str) -> None:
-        self.path = path
+        self.path, self.problem = path, problem
         key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
         super().__init__(f"{key or 'the top level'}: {problem}")
 
