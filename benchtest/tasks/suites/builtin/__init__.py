@@ -1,0 +1,1 @@
+"""The built-in questions, made from a seed together with their answers."""

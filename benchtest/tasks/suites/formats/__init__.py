@@ -1,0 +1,1 @@
+"""Readers of suite files: our own format and three other tools'."""

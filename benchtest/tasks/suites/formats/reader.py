@@ -1,0 +1,38 @@
+"""Reads a suite file whole, telling the formats apart by their top-level keys."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from benchtest.codec import ShapeError
+from benchtest.files import located, read_json
+from benchtest.tasks.suites.formats import freshbench, homebench, native, smokebench, yaml_file
+from benchtest.tasks.suites.suite import Suite
+
+SUFFIXES = (".json", ".yaml", ".yml")
+
+
+def read_suite(path: Path) -> Suite:
+    """Raises InputError, naming the file, the line, the question and the key."""
+    if path.suffix.lower() in SUFFIXES[1:]:
+        with yaml_file.opened(path) as data:
+            return _suite(data)
+    with located(path):
+        return _suite(read_json(path))
+
+
+def _suite(data: Any) -> Suite:
+    keys = data.keys() if isinstance(data, dict) else ()
+    if "schema_version" in keys:
+        return freshbench.read(data)
+    if "samples" in keys:
+        return smokebench.read(data)
+    if "tasks" in keys or isinstance(data, list):
+        return homebench.read(data)
+    if "format" in keys:
+        return native.read(data)
+    if "questions" in keys:
+        # Both formats have `questions`, and their graders of the same name differ.
+        raise ShapeError((), 'add "format": 1 for a benchtest suite, or "schema_version": "1" for FreshBench')
+    raise ShapeError((), 'this is not a suite. One looks like {"format": 1, "questions": [...]}')

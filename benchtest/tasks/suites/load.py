@@ -1,0 +1,37 @@
+"""Finds a suite by its built-in id, its name in the data folder, or its path."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from pathlib import Path
+
+from benchtest.home import Home
+from benchtest.tasks.base import Task, TaskSource
+from benchtest.tasks.suites.builtin.catalog import BUILT_IN, generate
+from benchtest.tasks.suites.formats.reader import SUFFIXES, read_suite
+from benchtest.tasks.suites.task import SuiteTask
+
+
+def load_suite(ref: str, source: TaskSource) -> Task | None:
+    """None if `ref` names no suite. Raises InputError for a suite file that cannot be used."""
+    if ref in BUILT_IN:
+        return SuiteTask(ref, generate(ref, source.settings.seed), private=False)
+    for suite_id, path in _own_suites(source.home).items():
+        if ref in (suite_id, path.name):
+            return SuiteTask(suite_id, read_suite(path), private=True)
+    path = Path(os.path.expanduser(ref))  # noqa: PTH111 (pathlib's raises for an unknown user)
+    if path.suffix.lower() not in SUFFIXES or "\0" in ref or os.path.isdir(path):  # noqa: PTH112
+        return None
+    return SuiteTask(path.name if path.stem in BUILT_IN else path.stem, read_suite(path), private=True)
+
+
+def suite_ids(home: Home) -> tuple[str, ...]:
+    return *BUILT_IN, *_own_suites(home)
+
+
+def _own_suites(home: Home) -> dict[str, Path]:
+    """By the file's name without its suffix, or with it where that alone would not do."""
+    paths = sorted(path for path in home.suites.glob("[!.]*") if path.suffix.lower() in SUFFIXES)
+    uses = Counter([*BUILT_IN, *(path.stem for path in paths)])
+    return {path.stem if uses[path.stem] == 1 else path.name: path for path in paths}

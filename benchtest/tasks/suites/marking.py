@@ -1,0 +1,132 @@
+"""Turns the attempts at a suite into results: first every strict grade, then the judge's opinions."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from benchtest.chat import thinking
+from benchtest.chat.cancel import Cancel
+from benchtest.chat.reply import Reply
+from benchtest.grading.answers.base import Grade, Sandbox, Submission
+from benchtest.grading.answers.judge import Opinion, judge_request, read_opinion
+from benchtest.grading.answers.referee import Referee
+from benchtest.results.details import QuestionResult
+from benchtest.tasks.base import Session
+from benchtest.tasks.suites.asking import RETRY_WAITS_S, Attempt, may_pass
+from benchtest.tasks.suites.suite import Question
+
+# What a cell keeps of its prompts, replies and reasoning. The trace has them whole.
+CELL_TEXT_CHARS = 1_000_000
+MIN_TEXT_CHARS, MAX_TEXT_CHARS = 200, 6000
+MAX_REASON_CHARS = 600
+# Of Stop's 5 s. Most grades take a millisecond, and hours of answers should not be lost for want of that.
+STOP_GRACE_S = 1.5
+
+
+def mark_all(attempts: Sequence[Attempt], session: Session, allow_unconfined: bool) -> list[QuestionResult]:
+    context = session.context
+    is_stopped = _after_grace(context.stop)
+    limit = max(MIN_TEXT_CHARS, min(MAX_TEXT_CHARS, CELL_TEXT_CHARS // (3 * len(attempts))))
+    with Referee(Sandbox(context.home, context.work_dir, allow_unconfined, is_stopped)) as referee:
+        grades = [_grade(attempt, referee, context.settings.thinking) for attempt in attempts]
+    return [
+        _with_opinion(_result(attempt, grade, limit), _opinion(attempt, session))
+        for attempt, grade in zip(attempts, grades, strict=True)
+    ]
+
+
+def _after_grace(stop: Cancel) -> Callable[[], bool]:
+    last_clear = time.monotonic()
+
+    def is_stopped() -> bool:
+        nonlocal last_clear
+        if not stop.is_set:
+            last_clear = time.monotonic()
+        return time.monotonic() - last_clear > STOP_GRACE_S
+
+    return is_stopped
+
+
+def _grade(attempt: Attempt, referee: Referee, is_thinking: bool) -> Grade:
+    if attempt.setback or attempt.answer is None:
+        return Grade(None, attempt.setback.reason if attempt.setback else "")
+    grader, reply = attempt.question.grader, attempt.answer.reply
+    if grader is None:
+        return Grade(None, "for the judge alone")
+    reasoning, text = thinking.split(reply)
+    is_cut = reply.finish_reason == "length"
+    if is_cut and reasoning and not (text.strip() or reply.tool_calls):
+        return Grade(False, "ran out of tokens while thinking")
+    if is_cut and is_thinking and not reasoning:
+        # Some templates put the opening tag in the prompt, so unfinished reasoning looks like an answer.
+        return Grade(False, "ran out of tokens, with no end to its thinking")
+    grade = referee.grade(grader, Submission(text, reply.tool_calls))
+    if is_cut and grade.passed is False:
+        return replace(grade, reason=f"cut off at the token cap; {grade.reason}")
+    return grade
+
+
+def _opinion(attempt: Attempt, session: Session) -> Opinion | None:
+    rubric = attempt.question.rubric
+    if rubric is None:
+        return None
+    if not session.context.has_judge:
+        return (
+            Opinion("no judge is set, which counts as a fail", passed=False)
+            if rubric.fails_unjudged
+            else None
+        )
+    if attempt.setback or attempt.answer is None or session.context.stop.is_set:
+        return None
+    reply = attempt.answer.reply
+    request = judge_request(rubric, _shown_prompt(attempt.question), _shown_reply(reply))
+    session.narrate("step", f"Judging {attempt.question.id}")
+    verdict = session.ask_judge(request)
+    if verdict and may_pass(verdict) and not session.context.stop.wait(RETRY_WAITS_S[0]):
+        verdict = session.ask_judge(request)
+    return read_opinion(rubric, verdict) if verdict else None
+
+
+def _result(attempt: Attempt, grade: Grade, limit: int) -> QuestionResult:
+    question, answer = attempt.question, attempt.answer
+    return QuestionResult(
+        id=question.id,
+        category=question.category,
+        passed=grade.passed,
+        reason=_clipped(grade.reason, min(limit, MAX_REASON_CHARS)),
+        partial=None if grade.partial is None else round(grade.partial, 4),
+        retries=attempt.retries,
+        call=answer.call.index if answer else None,
+        prompt=_clipped(_shown_prompt(question), limit),
+        reply=_clipped(_shown_reply(answer.reply), limit) if answer else None,
+        reasoning=_clipped(thinking.split(answer.reply)[0], limit) or None if answer else None,
+    )
+
+
+def _with_opinion(result: QuestionResult, opinion: Opinion | None) -> QuestionResult:
+    if opinion is None:
+        return result
+    reason = _clipped(opinion.reason, MAX_REASON_CHARS)
+    return replace(result, judge_score=opinion.score, judge_passed=opinion.passed, judge_reason=reason)
+
+
+def _shown_prompt(question: Question) -> str:
+    parts = [f"{m.role}: {m.content}" if len(question.messages) > 1 else m.content for m in question.messages]
+    if haystack := question.haystack:
+        notes = (f"[at {place:.0%}] {note}" for place, note in sorted(haystack.notes))
+        parts.insert(0, "\n".join((f"[{haystack.chars:,} characters of prose, and among them:]", *notes)))
+    return "\n\n".join(parts)
+
+
+def _shown_reply(reply: Reply) -> str:
+    calls = (f"{call.name}({call.arguments})" for call in reply.tool_calls)
+    return "\n".join(filter(None, (thinking.split(reply)[1], *calls)))
+
+
+def _clipped(text: str, limit: int) -> str:
+    """Both ends are kept: a prompt's question and a reply's answer usually come last."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]}\n[… {len(text) - limit:,} characters left out …]\n{text[-(limit // 2) :]}"

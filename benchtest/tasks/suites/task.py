@@ -1,0 +1,93 @@
+"""A suite as a task: ask every question, stop the clock, then grade."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from benchtest.codec import encode
+from benchtest.grading.answers.code import Code
+from benchtest.machine import confinement
+from benchtest.results.details import QuestionResult, SuiteDetail
+from benchtest.results.records import Works
+from benchtest.tasks.base import Outcome, Session, TaskInfo, fingerprint
+from benchtest.tasks.prose import prose
+from benchtest.tasks.suites.asking import Attempt, Setback, ask_all
+from benchtest.tasks.suites.marking import mark_all
+from benchtest.tasks.suites.suite import Suite
+
+# With more than half of it lost, a score says more about the server than about the model.
+MIN_GRADED_SHARE = 0.5
+
+
+class SuiteTask:
+    def __init__(self, suite_id: str, suite: Suite, *, private: bool) -> None:
+        self.suite = suite
+        questions = suite.questions
+        # A sample stands for the long text, so that a change to its generator changes the fingerprint.
+        samples = [prose(q.haystack.seed, 500) for q in questions if q.haystack]
+        self.info = TaskInfo(
+            id=suite_id,
+            name=suite.name or suite_id,
+            kind="suite",
+            description=suite.description or f"{len(questions)} questions of your own.",
+            fingerprint=fingerprint([encode(questions), samples]),
+            private=private,
+            salted=False,
+            temperature=max(question.request.get("temperature", 0) for question in questions),
+            runs_code=any(isinstance(question.grader, Code) for question in questions),
+            needs_judge=all(question.grader is None for question in questions),
+        )
+
+    def run(self, session: Session) -> Outcome:
+        context = session.context
+        for warning in self.suite.warnings:
+            session.narrate("warning", warning)
+        sandbox = confinement.probe(context.home) if self.info.runs_code else None
+        is_open = sandbox is not None and sandbox.method is None
+        consent = context.settings.allow_unconfined or context.config.allow_unconfined
+        refusal = _no_code(sandbox) if sandbox and is_open and not consent else None
+
+        attempts = ask_all(self.suite.questions, session, refusal)
+        session.stop_clock()
+        results = mark_all(attempts, session, allow_unconfined=is_open and consent)
+
+        graded = [result.passed for result in results if result.passed is not None]
+        setback = None if context.cancel.is_set else _shortfall(attempts, results)
+        return Outcome(
+            detail=SuiteDetail(questions=tuple(results)),
+            works=Works(sum(graded), len(graded)) if graded else None,
+            failure=setback.failure if setback else None,
+            error=setback.reason if setback else None,
+            flags=("unconfined",) if is_open and consent else (),
+        )
+
+
+def _no_code(sandbox: confinement.Confinement) -> str:
+    return (
+        f"code cannot be confined here ({sandbox.problem}). See `benchtest doctor`, or set allow_unconfined"
+    )
+
+
+def _shortfall(attempts: Sequence[Attempt], results: Sequence[QuestionResult]) -> Setback | None:
+    """Why the cell failed, if too little of it could be graded.
+
+    Questions that were skipped beforehand, or that this server or context cannot take, count only when there
+    is nothing else: a needle suite on an 8k endpoint is a true result as far as it goes.
+    """
+    causes = [
+        attempt.setback or Setback("benchtest", result.judge_reason or result.reason)
+        for attempt, result in zip(attempts, results, strict=True)
+        if result.passed is None and result.judge_score is None
+    ]
+    graded = len(results) - len(causes)
+    skipped = {attempt.setback for attempt in attempts if attempt.skipped}
+    lost = [cause for cause in causes if cause not in skipped and cause.failure not in ("context", "tools")]
+    if graded and graded >= MIN_GRADED_SHARE * (graded + len(lost)):
+        return None
+    failure = Counter(cause.failure for cause in lost or causes).most_common(1)[0][0]
+    first = next(cause for cause in lost or causes if cause.failure == failure)
+    return Setback(
+        failure,
+        f"{graded} of {len(results)} questions could be graded. The first that could not: {first.reason}",
+    )
