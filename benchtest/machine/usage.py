@@ -39,7 +39,7 @@ def tree(pids: Iterable[int], system: System) -> set[int]:
 
 
 def memory_of(pids: Iterable[int], system: System) -> TreeMemory | None:
-    """RSS misses Metal's buffers and footprint misses mapped weights, so each process counts at the larger."""
+    """RSS misses Metal's buffers and footprint misses mapped weights, so a process counts at the larger."""
     usages = [usage for usage in map(system.usage, pids) if usage and usage.rss_bytes]
     if not usages:
         return None

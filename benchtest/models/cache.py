@@ -21,7 +21,7 @@ _SUBFOLDERS = ("", "mtp", "target", "assistant")
 
 
 class Cache:
-    """Reads models through the file at `path`. With no path, or one that cannot be written, it is only slower."""
+    """Reads models through the file at `path`. Without one that can be written, it is only slower."""
 
     def __init__(self, path: Path | None = None) -> None:
         self._path = path

@@ -63,7 +63,8 @@ def optional_json(path: Path) -> dict[str, Any]:
 def incomplete(missing: Iterable[str]) -> str:
     names = sorted(missing)
     shown = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-    return f"The download is incomplete: {shown} {'is' if len(names) == 1 else 'are'} missing. Download it again."
+    verb = "is" if len(names) == 1 else "are"
+    return f"The download is incomplete: {shown} {verb} missing. Download it again."
 
 
 def cut_short(name: str) -> str:

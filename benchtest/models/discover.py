@@ -55,9 +55,9 @@ def find_model(ref: str, models: Sequence[Model]) -> Model:
         return usable[0]
     if usable:
         raise InputError(f'"{ref}" could be {" or ".join(model.id for model in usable)}. Name one of them.')
-    hint = suggest(ref, [model.id for model in models]) if 0 < len(models) <= 50 else ""
+    hint = suggest(ref, [model.id for model in models]) + " " if 0 < len(models) <= 50 else ""
     raise InputError(
-        f'No model "{ref}" is downloaded. {hint + " " if hint else ""}`benchtest models` lists those that are, '
+        f'No model "{ref}" is downloaded. {hint}`benchtest models` lists those that are, '
         "and a path to a model folder or GGUF file works too."
     )
 
@@ -93,7 +93,9 @@ def _names(model: Model) -> set[str]:
     """What people call it: with or without its store, publisher, file name, extension or tag."""
     name = re.sub(r"@\w+(@\w+)?$", "", model.id)
     names = {model.id, name, model.store_name or name, name.removesuffix(":latest")}
-    if model.store == "ollama":
+    if model.store == "starter":
+        names.add("starter")
+    elif model.store == "ollama":
         names.add(name.rpartition(":")[0])
     elif model.format == "gguf" and name.count("/") >= 2:
         repository = "/".join(name.split("/")[:2])
@@ -115,7 +117,7 @@ def _at_path(ref: str, models: Sequence[Model]) -> Model:
         raise InputError(
             f"{path} holds {len(found)} models. Name one of them, such as {choices}."
             if found
-            else f"{path} is not a model. Name a GGUF file, or a folder with config.json and safetensors files."
+            else f"{path} is not a model. Name a GGUF file, or a folder with config.json and weights."
         )
     path = found[0].path
     known = [model for model in models if model.path == path]

@@ -17,7 +17,7 @@ _PACKING = re.compile(
 
 
 def with_drafts(models: Sequence[Model]) -> tuple[Model, ...]:
-    """Equal hidden size is not enough, since generations of a model share a shape: the names must agree too."""
+    """Generations of a model share a hidden size, so the names must agree too."""
     drafts = collections.defaultdict(list)
     for model in models:
         if model.role == "draft" and not model.problem:

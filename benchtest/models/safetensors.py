@@ -56,7 +56,7 @@ def read_weights(folder: Path, config: Mapping[str, Any]) -> Weights:
 
 
 def _shard_names(folder: Path, extras: set[str]) -> list[str]:
-    """The files that a server needs. An index none of whose shards exist may be stale, and servers skip it."""
+    """The files that a server needs. An index with no shard present may be stale, and servers skip it."""
     weight_map = section(optional_json(folder / "model.safetensors.index.json"), "weight_map")
     indexed = sorted({name for name in weight_map.values() if isinstance(name, str)} - {_STREAMED})
     if any(_has(folder, name) for name in indexed if name not in extras):

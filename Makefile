@@ -1,0 +1,49 @@
+# Works with the GNU Make 3.81 that macOS ships. ARGS goes to the command behind a target.
+
+FIND_PYTHON = python=$$(PYTHON="$(PYTHON)" sh install.sh --find-python)
+BENCHTEST = $(FIND_PYTHON) && exec "$$python" -m benchtest
+TOOLS = .venv/installed
+BROWSER_HINT = from benchtest.config import Config; from benchtest.grading.browser import find_browser; \
+	browser = find_browser(Config()); \
+	browser.found or print("No browser was found, and the browser tests need one. Get it with:", browser.fix)
+
+.PHONY: run setup demo test test-real check bench clean help
+
+run: ## open the dashboard
+	@$(BENCHTEST) serve $(ARGS)
+
+setup: ## seed config.json, and report what is installed and what is missing
+	@PYTHON="$(PYTHON)" sh install.sh
+
+demo: ## install a small engine and model in the data folder, and measure them
+	@$(BENCHTEST) starter
+	@$(BENCHTEST) run --framework mlxlm --model starter $(ARGS)
+
+test: $(TOOLS) ## run the tests
+	@.venv/bin/python -c '$(BROWSER_HINT)'
+	.venv/bin/python -m pytest -n 2 $(ARGS)
+
+test-real: $(TOOLS) ## install the real servers and agents outside the checkout, and drive them
+	PYTHON="$(CURDIR)/.venv/bin/python" tests/real/install.sh
+	.venv/bin/python -m pytest -m real tests/real $(ARGS)
+
+check: $(TOOLS) ## lint, and check formatting and types
+	.venv/bin/python -m ruff check .
+	.venv/bin/python -m ruff format --check .
+	.venv/bin/python -m mypy
+	.venv/bin/python -m mypy --platform darwin
+
+bench: ## measure benchtest itself
+	@$(FIND_PYTHON) && exec "$$python" -m benchmarks $(ARGS)
+
+clean: ## remove the tools and caches; runs, artifacts, logs, settings and models stay
+	rm -rf .venv dist .mypy_cache .pytest_cache .ruff_cache __pycache__
+	find benchtest hart tests benchmarks -name __pycache__ -prune -exec rm -rf {} + 2>/dev/null || true
+
+help: ## list these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
+
+$(TOOLS): requirements-dev.txt
+	@.venv/bin/python -m pip --version >/dev/null 2>&1 || { $(FIND_PYTHON) && "$$python" -m venv --clear .venv; }
+	.venv/bin/python -m pip install --quiet --disable-pip-version-check -r requirements-dev.txt
+	@touch $@

@@ -1,0 +1,110 @@
+"""`benchtest doctor`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Iterable, Iterator, Sequence
+
+from benchtest.cli.main import EXIT_BAD_INPUT, EXIT_FAILED
+from benchtest.cli.output import print_json, show, table
+from benchtest.errors import InputError
+from benchtest.frameworks import endpoint_check
+from benchtest.frameworks.endpoint import normalise_url
+from benchtest.home import Home, checkout
+from benchtest.machine.facts import Install
+from benchtest.orchestrator.doctor import Program, Report, examine
+from benchtest.results.plan import Endpoint
+from benchtest.units import size
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--endpoint", metavar="URL", help="report what a running server supports instead")
+    parser.add_argument(
+        "--protocol", choices=("openai", "anthropic"), help="the endpoint's (default: openai)"
+    )
+    parser.add_argument("--model", help="the endpoint's model to try (default: the first that it lists)")
+    parser.add_argument("--key-env", metavar="NAME", help="the environment variable that holds its key")
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    if args.endpoint is not None:
+        return _examine_endpoint(args)
+    if args.protocol or args.model or args.key_env:
+        raise InputError("--protocol, --model and --key-env describe an endpoint. Add --endpoint URL.")
+    report = examine(home)
+    if args.json:
+        print_json(report)
+    else:
+        show("\n\n".join(_sections(report)))
+    return EXIT_BAD_INPUT if report.problems else 0
+
+
+def _examine_endpoint(args: argparse.Namespace) -> int:
+    key = os.environ.get(args.key_env) if args.key_env else None
+    if args.key_env and not key:
+        # Not echoed: people put the key itself here by mistake.
+        raise InputError("The variable that --key-env names is not set. Export the key, and give the name.")
+    endpoint = Endpoint(
+        normalise_url(args.endpoint), protocol=args.protocol or "openai", key_env=args.key_env
+    )
+    checks = endpoint_check.examine(endpoint, args.model, key)
+    if args.json:
+        print_json({"url": endpoint.url, "protocol": endpoint.protocol, "checks": checks})
+    else:
+        show(_section(endpoint.url, ((c.name, "yes" if c.passed else "no", c.reason) for c in checks)))
+    # A missing feature only costs figures; an endpoint that passes nothing cannot be measured.
+    return 0 if any(check.passed for check in checks) else EXIT_FAILED
+
+
+def _sections(report: Report) -> Iterator[str]:
+    machine, memory, sandbox = report.machine, report.memory, report.confinement
+    metal = f", Metal limit {size(memory.metal_limit_bytes)}" if memory.metal_limit_bytes else ""
+    yield (
+        f"benchtest {report.benchtest} on {machine.chip or machine.arch}, {machine.os}, "
+        f"Python {machine.python}\n"
+        f"Memory: {size(memory.total_bytes)}, {size(memory.available_bytes)} free{metal}"
+        f"{' (guessed)' if memory.metal_limit_guessed else ''}\nData folder: {report.data_folder}"
+    )
+    yield _section("Frameworks", (row for entry in report.frameworks for row in _rows(entry.name, entry)))
+    yield _section("Harnesses", (row for entry in report.harnesses for row in _rows(entry.name, entry)))
+    confinement = Install(bool(sandbox.method), sandbox.method, None, sandbox.problem, sandbox.fix)
+    yield _section(
+        "Checks and agents", (*_rows("browser", report.browser), *_rows("confinement", confinement))
+    )
+    yield _section("Model stores", _store_rows(report))
+    if report.neighbours:
+        rows = ((n.name, f"pid {n.pid}", f"holds {size(n.memory_bytes)}") for n in report.neighbours)
+        yield _section("Running model servers, which may slow a benchmark", rows)
+    yield _section(
+        "Downloads for this much memory (`hf` comes with `pip install huggingface_hub`)",
+        ((s.command, f"# {s.size_gb:g} GB,", s.purpose) for s in report.suggestions),
+    )
+    yield "\n".join(f"Problem: {problem}" for problem in report.problems) or _next_step(report)
+
+
+def _rows(name: str, entry: Program | Install) -> Iterator[tuple[str, str, str]]:
+    if entry.found:
+        yield name, "found", " ".join(filter(None, (entry.version, entry.path)))
+    notes = [note for note in (entry.problem, entry.fix and f"Fix: {entry.fix}") if note]
+    if not entry.found:
+        yield name, "missing", notes.pop(0) if notes else ""
+    if entry.problem:
+        yield from (("", "", note) for note in notes)
+
+
+def _store_rows(report: Report) -> Iterator[tuple[str, str, str]]:
+    for store in report.stores:
+        state = f"{store.models} model{'s' * (store.models != 1)}" if store.found else "missing"
+        yield store.kind, state, store.path + (f" (fix: {store.fix})" if store.fix else "")
+
+
+def _next_step(report: Report) -> str:
+    if any(entry.found for entry in report.frameworks) and any(store.models for store in report.stores):
+        return f"Next: `{'make run' if checkout() else 'benchtest serve'}` opens the dashboard."
+    command = "make demo" if checkout() else "benchtest starter"
+    return f"A benchmark needs one framework and one model. `{command}` installs a small pair."
+
+
+def _section(title: str, rows: Iterable[Sequence[str]]) -> str:
+    return title + table(("", "", ""), rows).replace("\n", "\n  ")

@@ -1,0 +1,31 @@
+"""`benchtest starter`."""
+
+from __future__ import annotations
+
+import argparse
+
+from benchtest.chat.cancel import Cancel
+from benchtest.cli.output import print_json, say, show
+from benchtest.home import Home
+from benchtest.orchestrator import starter
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--dry-run", action="store_true", help="say what would be downloaded, and stop")
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    offer = starter.offer()
+    if args.dry_run:
+        if args.json:
+            print_json(offer)
+        else:
+            show(offer.problem or offer.summary)
+        return 0
+    say(offer.summary)
+    model = starter.install(home, say, Cancel())
+    if args.json:
+        print_json({"framework": "mlxlm", "model": model.id, "path": model.path})
+    else:
+        show("Next: `benchtest serve`, or `benchtest run --framework mlxlm --model starter`.")
+    return 0

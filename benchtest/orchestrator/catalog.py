@@ -1,0 +1,87 @@
+"""The models on this machine, each with its fit and the frameworks that can serve it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from benchtest.config import MIN_CTX_TOKENS, Config
+from benchtest.errors import InputError
+from benchtest.frameworks.base import Framework
+from benchtest.frameworks.registry import frameworks
+from benchtest.home import Home
+from benchtest.machine import probes
+from benchtest.machine.facts import Memory
+from benchtest.models.discover import discover
+from benchtest.models.fit import DEFAULT_CTX_TOKENS, assess, largest_context, unusable
+from benchtest.models.model import Fit, Model
+
+MAX_CTX_TOKENS = 2**27  # ten times the longest that any model claims
+
+
+@dataclass(frozen=True)
+class ModelRow:
+    id: str
+    path: str
+    size_bytes: int
+    kv_bytes: int | None
+    verdict: str
+    reason: str
+    frameworks: tuple[str, ...]
+    """Those that can serve it, installed or not."""
+    draft: str | None
+    role: str
+    format: str
+    store: str
+    quantisation: str | None
+    ctx_tokens: int
+    unservable: dict[str, str]
+    """Why each of the other frameworks cannot."""
+
+
+def list_models(home: Home, config: Config, ctx_tokens: int | None = None) -> tuple[ModelRow, ...]:
+    """With no `ctx_tokens`, each model is judged at the context that a run would give it."""
+    if ctx_tokens is not None and not MIN_CTX_TOKENS <= ctx_tokens <= MAX_CTX_TOKENS:
+        raise InputError(
+            f"A context of {ctx_tokens} tokens cannot be used. Choose {MIN_CTX_TOKENS} to {MAX_CTX_TOKENS:,}."
+        )
+    memory, known = probes.memory(), frameworks(config).values()
+    return tuple(_row(model, _fit(model, memory, ctx_tokens), known) for model in discover(home, config))
+
+
+def default_model(framework: Framework, models: Sequence[Model], memory: Memory) -> Model | None:
+    """For a framework with no chosen model: the largest that fits with room to spare, else the smallest."""
+
+    def preference(model: Model) -> tuple[object, ...]:
+        verdict = assess(model, DEFAULT_CTX_TOKENS, memory).verdict
+        # A pack is servable elsewhere in principle, but is made for MTPLX, which is slow without one.
+        suited = model.mtplx_pack == (framework.id == "mtplx")
+        size = model.size_bytes if verdict == "ready" else -model.size_bytes
+        return verdict == "ready", verdict != "too-large", suited, size
+
+    servable = [model for model in models if not (unusable(model) or framework.cannot_serve(model))]
+    return max(servable, key=preference, default=None)
+
+
+def _fit(model: Model, memory: Memory, ctx_tokens: int | None) -> Fit:
+    return assess(model, ctx_tokens or largest_context(model, DEFAULT_CTX_TOKENS, memory), memory)
+
+
+def _row(model: Model, fit: Fit, known: Iterable[Framework]) -> ModelRow:
+    objections = {framework.id: unusable(model) or framework.cannot_serve(model) for framework in known}
+    return ModelRow(
+        id=model.id,
+        path=str(model.path),
+        size_bytes=model.size_bytes,
+        kv_bytes=fit.kv_bytes,
+        verdict=fit.verdict,
+        reason=fit.reason,
+        frameworks=tuple(name for name, objection in objections.items() if not objection),
+        draft=model.draft,
+        role=model.role,
+        format=model.format,
+        store=model.store,
+        quantisation=model.quantisation,
+        ctx_tokens=fit.ctx_tokens,
+        unservable={name: objection for name, objection in objections.items() if objection},
+    )
