@@ -66,8 +66,8 @@ class Meter:
         """What calls' start times count from."""
         self.changes: dict[str, None] = {}
         """Each change made to requests, in the order first made."""
+        self.first_request: Json | None = None
         self.last_reply: Reply | None = None
-        self.trace_error: OSError | None = None
         self.tail = ""
         self.streamed_chars = 0
 
@@ -93,6 +93,9 @@ class Meter:
                 ticket.closed.wait()
         call = ticket.call or Call(index=-1, start_s=0, duration_s=0, label=label, error=reply.error)
         return replace(reply, error=call.error or reply.error), call
+
+    def is_busy(self) -> bool:
+        return any(thread.is_alive() for thread in self._threads)
 
     def interrupt(self) -> None:
         """End the calls under way, and refuse more. It does not block."""
@@ -175,11 +178,13 @@ class Meter:
             call = self._ledger.enter(seen)
             self._calls.append(call)
             self.last_reply = seen.reply
+            if seen.index == 0:
+                self.first_request = seen.request
             try:
                 if self._trace:
                     self._trace.add(seen.index, seen.request, seen.reply)
-            except OSError as error:
-                self._trace, self.trace_error = None, error
+            except OSError:  # the measurement matters more; a replay notices that calls are missing
+                self._trace = None
         return call
 
     def _add_text(self, text: str) -> None:

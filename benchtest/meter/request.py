@@ -93,7 +93,7 @@ def _differences(request: Json, sent: Json, limit_key: str, cap: int) -> list[st
 
 
 def _add_salt(request: Json, salt: str) -> list[str]:
-    """Open the prompt with text that no other cell has. A template may put the tools first, so both get it."""
+    """Open the prompt with text that no other cell has. The tools may come first, so both get it."""
     mark = f"[ref {salt}]\n"
     first, *rest = request["messages"]
     content = first.get("content")

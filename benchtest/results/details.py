@@ -97,6 +97,7 @@ class ReplayDetail:
     scaled_calls: int = 0
     """Replies that ended early, whose missing tokens are charged at the measured rate."""
     scaled_s: float = 0
+    """That charge, which `decode_s` includes."""
     read_tokens: int | None = None
     """Prompt tokens that were not served from cache."""
     original_read_tokens: int | None = None

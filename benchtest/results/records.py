@@ -14,7 +14,16 @@ FORMAT = 1
 CellStatus = Literal["done", "error", "stopped", "skipped"]
 RunStatus = Literal["running", "done", "stopped", "interrupted"]
 Failure = Literal[
-    "start", "server", "context", "thinking", "tools", "no-request", "no-artifact", "timeout", "benchtest"
+    "start",
+    "server",
+    "context",
+    "thinking",
+    "tools",
+    "no-request",
+    "no-artifact",
+    "timeout",
+    "agent",
+    "benchtest",
 ]
 
 

@@ -89,6 +89,8 @@ class Outcome:
     error: str | None = None
     """With `failure`. The cell itself reports the cap, Stop, a dead server and a build's failures."""
     flags: tuple[str, ...] = ()
+    unmeasured: Mapping[str, str] = field(default_factory=dict)
+    """Why each null figure of `detail` is null."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,95 @@
+"""Follows a run in the terminal: progress on stderr, the result on stdout."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from collections.abc import Callable
+
+from benchtest import units
+from benchtest.cli.main import EXIT_FAILED, EXIT_INTERRUPTED
+from benchtest.cli.output import print_json, say, show, table
+from benchtest.orchestrator.bench import Bench
+from benchtest.orchestrator.events import FeedLine, Progress
+from benchtest.results.quality import quality
+from benchtest.results.quality_table import quality_tables
+from benchtest.results.records import Run, latest_attempts
+from benchtest.results.table import result_table
+
+_REFRESH_S = 0.1
+_NARRATION_CHARS = 200
+_CLEAR_LINE = "\r\x1b[K"
+
+
+def follow(bench: Bench, begin: Callable[[], str], as_json: bool) -> int:
+    """Call `begin`, see the run through, and return the exit status."""
+    signals: list[int] = []
+
+    def on_signal(number: int, _: object) -> None:
+        if not bench.running and bench.run is None and number != signal.SIGUSR1:
+            raise KeyboardInterrupt
+        signals.append(number)  # acted on below: a handler may not take the locks that Stop needs
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1):
+        if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # as nohup leaves it
+            signal.signal(number, on_signal)
+    begin()
+    try:
+        _narrate(bench, signals)
+    finally:
+        bench.close()
+    run = bench.run
+    assert run
+    print_json(run) if as_json else _show_result(run)
+    if run.status != "done":
+        say(f"To finish it: benchtest resume {run.id}")
+        return EXIT_INTERRUPTED if run.status == "stopped" else EXIT_FAILED
+    return EXIT_FAILED if any(cell.status == "error" for cell in latest_attempts(run.cells)) else 0
+
+
+def _narrate(bench: Bench, signals: list[int]) -> None:
+    seq, is_over, is_terminal = 0, False, sys.stderr.isatty()
+    while not is_over:
+        is_over = bench.wait(_REFRESH_S)
+        while signals:
+            if signals.pop() == signal.SIGUSR1:
+                bench.pause(not bench.events.progress.pause_requested)
+                say("Pausing after this cell." if bench.events.progress.pause_requested else "Going on.")
+            else:
+                bench.stop()
+        if update := bench.events.since(seq, 0):
+            seq = update.seq
+            sys.stderr.write(_CLEAR_LINE if is_terminal else "")
+            for line in update.feed:
+                say(_feed_text(line))
+            if is_terminal and not is_over:
+                print(_status(update.progress), end="", file=sys.stderr, flush=True)
+
+
+def _feed_text(line: FeedLine) -> str:
+    place = f"[{line.cell}] " if line.cell else ""
+    if line.kind in ("info", "warning", "error"):
+        return f"{place}{'' if line.kind == 'info' else line.kind + ': '}{line.text}"
+    return f"{place}  {line.kind}: {' '.join(line.text.split())[:_NARRATION_CHARS]}"
+
+
+def _status(progress: Progress) -> str:
+    parts = [f"{progress.done}/{progress.total} cells", progress.phase]
+    if progress.live_tps:
+        parts.append(f"~{progress.live_tps:.0f} tok/s")
+    if progress.memory_bytes:
+        parts.append(units.size(progress.memory_bytes))
+    if progress.time_left_s:
+        parts.append(f"about {units.duration(progress.time_left_s)} left")
+    return " · ".join(parts)
+
+
+def _show_result(run: Run) -> None:
+    show()
+    show(table(*result_table(run)))
+    if scores := quality(run.cells):
+        for title, header, rows in quality_tables(scores):
+            show(f"\n{title}\n{table(header, rows)}")
+    for verdict in run.verdicts:
+        show("\n".join((f"\n{verdict.task}: {verdict.reason}", *(f"  {note}" for note in verdict.notes))))
+    show(f"\nSaved as run {run.id}.")

@@ -1,0 +1,136 @@
+"""`benchtest run`."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from benchtest import units
+from benchtest.cli.output import print_json, show, table
+from benchtest.codec import Json, encode, field_types
+from benchtest.errors import InputError
+from benchtest.home import Home
+from benchtest.orchestrator.plan import load_plan, parse_plan
+from benchtest.results.plan import Plan, Settings
+
+if TYPE_CHECKING:
+    from benchtest.orchestrator.bench import Preview
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("plan", nargs="?", type=Path, metavar="PLAN.json", help="a plan file; flags override it")
+    add("--framework", action="append", metavar="ID[=MODEL]", help="a framework to start (repeatable)")
+    add("--endpoint", action="append", metavar="[NAME=]URL", help="a running server (repeatable)")
+    add("--model", action="append", help="a model or model set, for those that name none (repeatable)")
+    add("--harness", action="append", metavar="ID", help="default: raw (repeatable)")
+    add("--task", action="append", metavar="ID_OR_PATH", help="default: hello (repeatable)")
+    add("--prompt", metavar="TEXT", help="the custom task's prompt, or an edited one for the only --task")
+    add("--label", help="a name for the run")
+    add("--dry-run", action="store_true", help="check the plan and list its cells")
+
+    add = parser.add_argument_group("settings").add_argument
+    add("--repeats", type=int, metavar="N", help="rounds; a confirmed verdict needs several (default: 1)")
+    add("--max-tokens", type=int, metavar="N", help="output cap (default: 16384, or half the context)")
+    add("--ctx", dest="ctx_tokens", type=int, metavar="N", help="context size (default: 32768, if it fits)")
+    add(
+        "--cell-timeout",
+        dest="cell_timeout_s",
+        type=float,
+        metavar="SECONDS",
+        help="60 to 21600 (default: 7200)",
+    )
+    add("--cooldown", dest="cooldown_s", type=float, metavar="SECONDS", help="rest between cells")
+    add("--temperature", type=float, metavar="T", help="default: 0.7")
+    add("--top-p", type=float, metavar="P", help="default: 0.95")
+    add("--seed", type=int, metavar="N", help="for generated tasks and questions (default: 1)")
+    add("--thinking", action="store_const", const=True, help="turn thinking on")
+    add("--thinking-level", choices=("low", "medium", "high"), help="turn it on at this level")
+    add(
+        "--no-prompt-cache", dest="prompt_cache", action="store_const", const=False, help="turn the cache off"
+    )
+    add("--depths", type=_numbers, metavar="N,N", help="the speed task's prompt sizes, in tokens")
+    add("--concurrency", type=_numbers, metavar="N,N", help="the speed task's numbers of parallel requests")
+    add("--allow-too-large", action="store_const", const=True, help="run models that seem not to fit")
+    add("--allow-unconfined", action="store_const", const=True, help="run agents even with no sandbox")
+
+    add = parser.add_argument_group("endpoints").add_argument
+    add("--protocol", choices=("openai", "anthropic"), help="what each --endpoint speaks (default: openai)")
+    add("--key-env", metavar="NAME", help="the environment variable that holds the key of each --endpoint")
+    add("--price", type=float, nargs=2, metavar=("IN", "OUT"), help="dollars per million tokens")
+    add("--judge", metavar="URL", help="an endpoint that judges open questions")
+    add("--judge-model", metavar="MODEL", help="its model, if it has several")
+    add("--judge-key-env", metavar="NAME", help="the environment variable that holds its key")
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    plan = _plan(args)
+    from benchtest.cli.follow import follow
+    from benchtest.orchestrator.bench import Bench
+
+    bench = Bench(home)
+    if not args.dry_run:
+        return follow(bench, lambda: bench.start(plan), args.json)
+    preview = bench.preview(plan)
+    print_json(preview) if args.json else _show_preview(preview)
+    return 0
+
+
+def _numbers(text: str) -> list[int]:
+    try:
+        return [int(part) for part in text.split(",") if part.strip()]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"write whole numbers with commas between, not {text!r}") from None
+
+
+def _plan(args: argparse.Namespace) -> Plan:
+    data: Json = encode(load_plan(args.plan)) if args.plan else {"settings": {}, "prompts": {}}
+    if args.framework or args.endpoint:
+        data.update(_entries(args))
+    for entry in (*data.get("frameworks", ()), *data.get("endpoints", ())):
+        entry["models"] = entry["models"] or args.model or []
+    lists = {"harnesses": args.harness, "tasks": args.task, "label": args.label}
+    data.update({key: value for key, value in lists.items() if value})
+    data["settings"].update(
+        {key: value for key in field_types(Settings) if (value := getattr(args, key)) is not None}
+    )
+    if args.thinking_level:
+        data["settings"]["thinking"] = True
+    if args.judge:
+        models = [args.judge_model] if args.judge_model else []
+        data["judge"] = {"url": args.judge, "models": models, "key_env": args.judge_key_env}
+    if args.prompt is not None:
+        tasks = data.setdefault("tasks", ["custom"])
+        if len(tasks) > 1 and "custom" not in tasks:
+            raise InputError(
+                "It is not clear which task --prompt is for. Add --task custom, or give just one task."
+            )
+        data["prompts"]["custom" if "custom" in tasks else tasks[0]] = args.prompt
+    return parse_plan(data)
+
+
+def _entries(args: argparse.Namespace) -> Json:
+    named = parse_plan({"frameworks": args.framework or [], "endpoints": args.endpoint or []})
+    input_price, output_price = args.price or (None, None)
+    shared = {
+        "protocol": args.protocol or "openai",
+        "key_env": args.key_env,
+        "input_usd_per_mtok": input_price,
+        "output_usd_per_mtok": output_price,
+    }
+    return {
+        "frameworks": encode(named.frameworks),
+        "endpoints": [{**encode(e), **shared} for e in named.endpoints],
+    }
+
+
+def _show_preview(preview: Preview) -> None:
+    rows = (
+        (c.id, c.framework, c.model, c.harness, c.task, str(c.repeat), c.skipped or "") for c in preview.cells
+    )
+    show(table(("cell", "framework", "model", "harness", "task", "round", "skipped"), rows))
+    estimate = f"about {units.duration(preview.estimate_s)}" if preview.estimate_s else "no time estimate yet"
+    show(f"\n{len(preview.cells)} cells; {estimate}.")
+    for line in filter(None, (*preview.warnings, preview.needs_consent)):
+        show(f"warning: {line}")

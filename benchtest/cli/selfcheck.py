@@ -1,0 +1,38 @@
+"""`benchtest selfcheck`."""
+
+from __future__ import annotations
+
+import argparse
+
+from benchtest import units
+from benchtest.cli.main import EXIT_FAILED
+from benchtest.cli.output import print_json, say, show, table
+from benchtest.errors import BusyError
+from benchtest.home import Home
+from benchtest.orchestrator.selfcheck import MeterError, selfcheck
+from benchtest.results.store import active_run_id
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It has none of its own."""
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    if active_run_id(home):
+        raise BusyError("A run is under way, and each would disturb the other. Let it finish first.")
+    say("Timing a scripted server whose speed is known. This takes about 30 s.")
+    errors = selfcheck()
+    passed = all(error.passed for error in errors)
+    if args.json:
+        print_json(errors)
+    else:
+        show(table(("stream", "true tok/s", "TGS error", "TTFT error", "PP error", ""), map(_row, errors)))
+    if not passed:
+        say("The meter is off by more than 1% or 5 ms. Close busy programs and try again.")
+    return 0 if passed else EXIT_FAILED
+
+
+def _row(error: MeterError) -> tuple[str, ...]:
+    figures = ((error.tgs_error_percent, "%"), (error.ttft_error_ms, " ms"), (error.pp_error_percent, "%"))
+    shown = (units.UNKNOWN if value is None else f"{value:+.2f}{unit}" for value, unit in figures)
+    return (error.stream, units.rate(error.true_tgs), *shown, "ok" if error.passed else "too large")

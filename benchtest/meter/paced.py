@@ -1,0 +1,146 @@
+"""A server whose true speed is known, for `selfcheck` and the benchmarks. It is not a model.
+
+The model name chooses the stream: `plain`, `early-role`, `burst-4` or `reasoning`, then optionally `@` and
+the tokens per second. What each reply really achieved, which on a busy machine is not what was asked,
+is served at /truth. Run as a program, it prints its URL.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import random
+import sys
+import time
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from benchtest.chat.target import Json
+
+STREAMS = ("plain", "early-role", "burst-4", "reasoning")
+DEFAULT_TPS = 100.0
+DEFAULT_TOKENS = 200
+TTFT_S = 0.5
+_KEEP_ALIVE_S = 0.1
+# Each is one token in common vocabularies, so that a client which tokenises the reply counts the same.
+_WORDS = "the a one small old road town light water house runs near over under and people work"
+
+
+@dataclass(frozen=True)
+class Truth:
+    prompt_tokens: int
+    ttft_s: float
+    tgs: float | None
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: PacedServer
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """/truth is the only record."""
+
+    def handle(self) -> None:
+        with contextlib.suppress(ConnectionError):
+            super().handle()
+
+    def do_GET(self) -> None:
+        if self.path == "/truth":
+            self._send_json([vars(truth) for truth in self.server.truths])
+        elif self.path == "/v1/models":
+            self._send_json({"object": "list", "data": [{"id": name, "object": "model"} for name in STREAMS]})
+        else:
+            self.send_error(404)
+
+    def do_POST(self) -> None:
+        arrived = time.perf_counter()
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.path != "/v1/chat/completions":
+            return self.send_error(404)
+        tokens = request.get("max_tokens") or request.get("max_completion_tokens") or DEFAULT_TOKENS
+        prompt_tokens = sum(len(str(message["content"]).split()) for message in request["messages"])
+        usage = {
+            "prompt_tokens": prompt_tokens,
+            "completion_tokens": tokens,
+            "total_tokens": prompt_tokens + tokens,
+            "prompt_tokens_details": {"cached_tokens": 0},
+        }
+        if not request.get("stream"):
+            choice = {
+                "index": 0,
+                "message": {"role": "assistant", "content": "ready"},
+                "finish_reason": "stop",
+            }
+            return self._send_json({"choices": [choice], "usage": {**usage, "completion_tokens": 1}})
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        self.server.truths.append(Truth(prompt_tokens, *self._stream(request["model"], tokens, arrived)))
+        self._send(_event({}, "length"))
+        self._send(_chunked(f"data: {json.dumps({'choices': [], 'usage': usage})}\n\n"))
+        self._send(_chunked("data: [DONE]\n\n") + _chunked(""))
+
+    def _stream(self, model: str, tokens: int, arrived: float) -> tuple[float, float | None]:
+        stream, _, rate = model.partition("@")
+        tps, burst = float(rate or DEFAULT_TPS), min(tokens, 4 if stream == "burst-4" else 1)
+        if stream == "early-role":
+            self._send(_event({"role": "assistant", "content": ""}))
+            while time.perf_counter() + _KEEP_ALIVE_S < arrived + TTFT_S:
+                self._send(_chunked(": keep-alive\n\n"))
+                time.sleep(_KEEP_ALIVE_S)
+        rng, words = random.Random(tokens), _WORDS.split()
+        first_at = last_at = 0.0
+        for sent in range(0, tokens, burst):
+            size = min(burst, tokens - sent)
+            field = "reasoning_content" if stream == "reasoning" and sent < tokens // 2 else "content"
+            event = _event({field: "".join(f" {word}" for word in rng.choices(words, k=size))})
+            # From the request's arrival, so that one late write delays no other.
+            if (early_s := arrived + TTFT_S + (sent + size - burst) / tps - time.perf_counter()) > 0:
+                time.sleep(early_s)
+            last_at = time.perf_counter()
+            first_at = first_at or last_at
+            self._send(event)
+        return first_at - arrived, (tokens - burst) / (last_at - first_at) if tokens > burst else None
+
+    def _send(self, data: bytes) -> None:
+        self.wfile.write(data)
+
+    def _send_json(self, value: object) -> None:
+        body = json.dumps(value).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self._send(body)
+
+
+def _event(delta: Json, finish_reason: str | None = None) -> bytes:
+    choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
+    event = {
+        "id": "paced",
+        "object": "chat.completion.chunk",
+        "created": 0,
+        "model": "paced",
+        "choices": [choice],
+    }
+    return _chunked(f"data: {json.dumps(event)}\n\n")
+
+
+def _chunked(text: str) -> bytes:
+    return b"%x\r\n%b\r\n" % (len(text), text.encode())
+
+
+class PacedServer(ThreadingHTTPServer):
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.truths: list[Truth] = []
+
+
+if __name__ == "__main__":
+    with PacedServer() as server:
+        sys.stdout.write(f"http://127.0.0.1:{server.server_port}/v1\n")
+        sys.stdout.flush()
+        server.serve_forever()

@@ -1,0 +1,244 @@
+"""What the dashboard and the command line both drive: one run at a time, in a thread of its own."""
+
+from __future__ import annotations
+
+import contextlib
+import logging.handlers
+import secrets
+import shutil
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from benchtest import __version__
+from benchtest.codec import suggest
+from benchtest.errors import BusyError, InputError
+from benchtest.home import Home
+from benchtest.machine import probes
+from benchtest.orchestrator.estimate import Estimator
+from benchtest.orchestrator.events import Events, PlannedCell
+from benchtest.orchestrator.manual import ManualServer, Served
+from benchtest.orchestrator.prepare import Prepared, prepare
+from benchtest.orchestrator.recorder import Recorder, utc_now
+from benchtest.orchestrator.runner import Runner
+from benchtest.orchestrator.schedule import Slot, owed
+from benchtest.results import store
+from benchtest.results.flags import is_void
+from benchtest.results.history import open_run
+from benchtest.results.plan import Plan
+from benchtest.results.records import FORMAT, Run, latest_attempts
+
+LOG_BYTES = 4 * 2**20
+# The meter's thread must not wait Python's usual 5 ms for another to let go of the interpreter.
+SWITCH_INTERVAL_S = 0.0005
+
+
+@dataclass(frozen=True)
+class Preview:
+    plan: Plan
+    cells: tuple[PlannedCell, ...]
+    estimate_s: float | None
+    warnings: tuple[str, ...]
+    needs_consent: str | None
+
+
+class Bench:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._lock = threading.Lock()
+        self._runner: Runner | None = None
+        self._idle = threading.Event()
+        self._idle.set()
+        self.events = Events()
+        self._manual = ManualServer(home, self.events)
+        self.keys: dict[str, str] = {}
+        """Endpoints' keys by URL. They are held here and written nowhere."""
+        self.planned: tuple[PlannedCell, ...] = ()
+
+    @property
+    def running(self) -> bool:
+        return not self._idle.is_set()
+
+    @property
+    def run(self) -> Run | None:
+        """The current run, or the last one."""
+        return self._runner.recorder.run if self._runner else None
+
+    @property
+    def served(self) -> Served | None:
+        return self._manual.served
+
+    def preview(self, plan: Plan) -> Preview:
+        prepared = prepare(self._home, plan, self.keys)
+        cells = tuple(slot.cell for slot in prepared.slots)
+        estimator = Estimator(plan.settings.cooldown_s)
+        estimator.learn_from_history(self._home)
+        return Preview(
+            prepared.plan, cells, estimator.time_for_s(cells), prepared.warnings, prepared.needs_consent
+        )
+
+    def start(self, plan: Plan) -> str:
+        run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(2)}"
+        with self._holding(run_id) as held:
+            prepared = self._consented(plan)
+            run = Run(
+                format=FORMAT,
+                id=run_id,
+                status="running",
+                started=utc_now(),
+                benchtest=__version__,
+                machine=probes.describe(),
+                plan=prepared.plan,
+                label=plan.label,
+                warnings=prepared.warnings,
+                planned_cells=len(prepared.slots),
+                fingerprints=prepared.fingerprints,
+            )
+            self._begin(run, prepared, owed(prepared.slots, ()), held)
+        return run_id
+
+    def resume(self, run_id: str, rerun_failed: bool = False, cell_ids: tuple[str, ...] = ()) -> str:
+        """Finish the run; or, given `rerun_failed` or `cell_ids`, attempt just those cells again."""
+        store.run_path(self._home, run_id)
+        with self._holding(run_id) as held:
+            run = open_run(self._home, run_id)
+            if run.method:
+                raise InputError(
+                    f"Run {run_id} was measured by another method and is read-only. Start a new run."
+                )
+            prepared = self._consented(run.plan)
+            _refuse_changes(run, prepared)
+            is_rerun = rerun_failed or bool(cell_ids)
+            work = _reruns(run, prepared.slots, cell_ids) if is_rerun else owed(prepared.slots, run.cells)
+            warnings = tuple(dict.fromkeys((*run.warnings, *prepared.warnings)))
+            self._begin(replace(run, status="running", error=None, warnings=warnings), prepared, work, held)
+        return run_id
+
+    def stop(self) -> None:
+        if self._runner and self.running:
+            self.events.update(phase="stopping")
+            self._runner.stop.set("stopped")
+
+    def pause(self, paused: bool) -> None:
+        """A pause takes effect when the current cell has finished, so that no measurement is spoiled."""
+        if self._runner and self.running:
+            self._runner.paused = paused
+            self.events.update(pause_requested=paused)
+
+    def wait(self, timeout_s: float | None = None) -> bool:
+        return self._idle.wait(timeout_s)
+
+    def close(self) -> None:
+        self.stop()
+        self._manual.stop()
+        self.wait()
+
+    def start_server(self, framework_id: str, model: str | None = None) -> None:
+        with self._lock:
+            if store.active_run_id(self._home) is not None:
+                raise BusyError(
+                    "A run is under way, and another server would slow it. Stop it or let it finish."
+                )
+            self._manual.start(framework_id, model)
+
+    def stop_server(self) -> None:
+        self._manual.stop()
+
+    @contextlib.contextmanager
+    def _holding(self, run_id: str) -> Iterator[contextlib.ExitStack]:
+        with self._lock, contextlib.ExitStack() as held:
+            if self.running:
+                raise BusyError("A run is under way. Stop it or let it finish.")
+            try:
+                held.enter_context(store.exclusive(self._home, run_id))
+                self._manual.stop()  # before the fit is judged, as it holds memory
+                held.enter_context(self._logging())
+                yield held
+            except OSError as error:
+                raise InputError(
+                    f"The data folder {self._home.root} cannot be written: {error.strerror or error}. "
+                    "Check its permissions and free space, or set BENCHTEST_HOME to another folder."
+                ) from None
+
+    @contextlib.contextmanager
+    def _logging(self) -> Iterator[None]:
+        self._home.logs.mkdir(exist_ok=True)
+        handler = _QuietLog(self._home.logs / "bench.log", "a", LOG_BYTES, 1, "utf-8", errors="replace")
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+        self.events.log.addHandler(handler)
+        try:
+            yield
+        finally:
+            self.events.log.removeHandler(handler)
+            with contextlib.suppress(OSError):
+                handler.close()
+
+    def _consented(self, plan: Plan) -> Prepared:
+        prepared = prepare(self._home, plan, self.keys)
+        if prepared.needs_consent:
+            raise InputError(
+                f"{prepared.needs_consent}\nTo go on anyway, "
+                'pass --allow-unconfined or set "allow_unconfined" '
+                "in config.json."
+            )
+        return prepared
+
+    def _begin(
+        self, run: Run, prepared: Prepared, work: list[tuple[Slot, int]], held: contextlib.ExitStack
+    ) -> None:
+        for path in self._home.runs.glob(".*.tmp"):  # what a killed run left half written
+            path.unlink(missing_ok=True)
+        for folder in self._home.work.glob("20??????-*"):
+            shutil.rmtree(folder, ignore_errors=True)
+        runner = Runner(self._home, prepared, Recorder(self._home, run), work, self.keys, self.events)
+        self._runner, self.planned = runner, tuple(slot.cell for slot in prepared.slots)
+        sys.setswitchinterval(SWITCH_INTERVAL_S)
+        total = len(self.planned)
+        self.events.update(phase="starting", run_id=run.id, done=total - len(work), total=total, cell=None)
+        self.events.narrate("info", f"Run {run.id}: {len(work)} of {total} cells to do.")
+        for warning in prepared.warnings:
+            self.events.narrate("warning", warning)
+        self._idle.clear()
+        self.events.run_changed()
+        threading.Thread(target=self._work, args=(runner, held.pop_all()), name="run", daemon=True).start()
+
+    def _work(self, runner: Runner, held: contextlib.ExitStack) -> None:
+        try:
+            with held:
+                runner.run()
+        finally:
+            with self._lock:
+                self._idle.set()
+                self.events.update(phase="idle", cell=None, pause_requested=False, time_left_s=None)
+                self.events.run_changed()
+
+
+class _QuietLog(logging.handlers.RotatingFileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """A full disk is reported once, by the run, and not by a traceback for every line."""
+
+
+def _refuse_changes(run: Run, prepared: Prepared) -> None:
+    changed = [name for name, value in run.fingerprints.items() if prepared.fingerprints.get(name) != value]
+    if changed:
+        raise InputError(
+            f"Run {run.id} cannot go on, because this has changed since it began: {', '.join(changed)}. "
+            "Its cells would not be comparable. Change it back, or start a new run."
+        )
+
+
+def _reruns(run: Run, slots: tuple[Slot, ...], cell_ids: tuple[str, ...]) -> list[tuple[Slot, int]]:
+    known = {cell.id: cell.slot for cell in run.cells}
+    if unknown := [cell_id for cell_id in cell_ids if cell_id not in known]:
+        raise InputError(f'Run {run.id} has no cell "{unknown[0]}". {suggest(unknown[0], known)}')
+    failed = {c.slot: c for c in latest_attempts(run.cells) if c.status == "error" or is_void(c)}
+    if sound := [cell_id for cell_id in cell_ids if known[cell_id] not in failed]:
+        raise InputError(
+            f"Cell {sound[0]} did not fail. To measure it again, start a new run with more repeats."
+        )
+    wanted = {known[cell_id] for cell_id in cell_ids} or failed.keys()
+    if not wanted:
+        raise InputError(f"Run {run.id} has no failed cell to run again.")
+    return [(slot, failed[slot.cell.id].attempt + 1) for slot in slots if slot.cell.id in wanted]

@@ -1,0 +1,145 @@
+"""Turns a finished session into the cell's record."""
+
+from __future__ import annotations
+
+import ipaddress
+import time
+from dataclasses import replace
+from urllib.parse import urlsplit
+
+from benchtest.frameworks.server import Server
+from benchtest.machine.facts import Conditions
+from benchtest.machine.watch import condition_flags
+from benchtest.meter.text import message_text
+from benchtest.orchestrator.diagnose import Diagnosis, diagnose_build
+from benchtest.orchestrator.entrants import Entrant, Local, Remote
+from benchtest.orchestrator.session import KEPT_FAILING, STOPPED, TIMED_OUT, CellSession
+from benchtest.results.details import BuildDetail
+from benchtest.results.figures import with_figures
+from benchtest.results.records import Call, Cell, Recipe
+from benchtest.tasks.base import Outcome
+
+# Below this share of a cell's output, a loop in one call hardly moves the cell's speed.
+LOOPING_SHARE = 0.1
+# A broken connection is noticed a moment before the process is known to be gone.
+_DEATH_NOTICE_S = 0.3
+
+
+def measured(cell: Cell, session: CellSession, outcome: Outcome, server: Server, entrant: Entrant) -> Cell:
+    """`cell`, which has its names and recipe, with all that the session measured and the task concluded."""
+    context, peak, calls = session.context, session.watch.peak, session.meter.calls
+    conditions = session.watch.conditions
+    if not _is_on_this_machine(server):
+        conditions = Conditions(slept_s=conditions.slept_s)
+    cell = replace(
+        cell,
+        wall_s=round(session.wall_s, 6),
+        calls=calls,
+        peak_memory_bytes=peak.bytes if peak else None,
+        memory_method=peak.method if peak else None,
+        peak_rss_bytes=peak.rss_bytes if peak else None,
+        peak_footprint_bytes=peak.footprint_bytes if peak else None,
+        unmeasured={
+            **outcome.unmeasured,
+            **({} if peak else {"peak_memory_bytes": "the server's process is unknown"}),
+        },
+        conditions=conditions,
+        artifact=context.home.relative(outcome.artifact) if outcome.artifact else None,
+        qa=outcome.qa,
+        works=outcome.works,
+        detail=_build_detail(outcome.detail, session)
+        if isinstance(outcome.detail, BuildDetail)
+        else outcome.detail,
+        recipe=_recipe(cell.recipe, session, calls),
+    )
+    cell = with_figures(cell)
+    flags = (*cell.flags, *_traffic_flags(cell, session), *condition_flags(conditions), *outcome.flags)
+    cell = replace(cell, flags=tuple(dict.fromkeys(flags)), cost_usd=_cost_usd(cell, entrant))
+    if session.ended_by == STOPPED:
+        return replace(cell, status="stopped")
+    if diagnosis := _diagnosis(session, outcome, server, calls):
+        return replace(cell, status="error", failure=diagnosis[0], error=diagnosis[1])
+    return cell
+
+
+def _diagnosis(
+    session: CellSession, outcome: Outcome, server: Server, calls: tuple[Call, ...]
+) -> Diagnosis | None:
+    if session.ended_by == TIMED_OUT:
+        silence = "" if calls else ": the agent never sent a request"
+        return "timeout", f"timeout after {session.context.settings.cell_timeout_s:g}s{silence}"
+    if server.ours and calls and calls[-1].error and calls[-1].http_status in (None, 200):
+        time.sleep(_DEATH_NOTICE_S)
+    if (session.ended_by or any(call.error for call in calls)) and (death := server.died()):
+        return "server", f"the server died: {death}"
+    if outcome.failure:
+        return outcome.failure, outcome.error or outcome.failure
+    if session.delivery is None:
+        return None
+    gave_up = session.ended_by == KEPT_FAILING
+    return diagnose_build(
+        session.delivery, calls, session.meter.last_reply, session.context.ctx_tokens, gave_up
+    )
+
+
+def _traffic_flags(cell: Cell, session: CellSession) -> list[str]:
+    seen = {slug for call in cell.calls for slug in call.flags}
+    looped_tokens = sum(call.output_tokens for call in cell.calls if "looping" in call.flags)
+    delivery = session.delivery
+    raised = {
+        **{slug: slug in seen for slug in ("estimated", "lumped", "not-streamed", "cache-leak")},
+        "looping": looped_tokens > LOOPING_SHARE * (cell.output_tokens or 0),
+        # Other kinds of task leave out just the question or the depth that was cut.
+        "prompt-cut": delivery is not None and "prompt-cut" in seen,
+        "truncated": delivery is not None and delivery.truncated,
+        "unconfined": delivery is not None and delivery.confinement == "none",
+        "reused": cell.recipe.reused,
+    }
+    return [slug for slug, is_raised in raised.items() if is_raised]
+
+
+def _build_detail(detail: BuildDetail, session: CellSession) -> BuildDetail:
+    calls, job, request = session.meter.calls, session.job, session.meter.first_request
+    if not (calls and job and request):
+        return detail
+    sent = "\n".join(map(message_text, request["messages"]))
+    inputs = (content.decode("utf-8-sig", "replace") for content in job.inputs.values())
+    task_chars = sum(len(text.strip()) for text in (job.prompt, *inputs) if text.strip() in sent)
+    return replace(
+        detail,
+        overhead_chars=calls[0].request_chars - task_chars,
+        tool_calls=sum(call.tool_calls for call in calls) if detail.tool_calls is None else detail.tool_calls,
+    )
+
+
+def _recipe(recipe: Recipe, session: CellSession, calls: tuple[Call, ...]) -> Recipe:
+    drafted = [
+        call.server.drafted_tokens for call in calls if call.server and call.server.drafted_tokens is not None
+    ]
+    return replace(
+        recipe,
+        speculation=any(drafted) if drafted else recipe.speculation,
+        confinement=session.delivery.confinement if session.delivery else None,
+        request_changes=tuple(session.meter.changes),
+    )
+
+
+def _cost_usd(cell: Cell, entrant: Entrant) -> float | None:
+    if isinstance(entrant, Local) or cell.prompt_tokens is None or cell.output_tokens is None:
+        return None
+    return _priced(entrant, cell.prompt_tokens, cell.output_tokens)
+
+
+def _priced(remote: Remote, prompt_tokens: int, output_tokens: int) -> float | None:
+    prices = (remote.endpoint.input_usd_per_mtok, remote.endpoint.output_usd_per_mtok)
+    if prices == (None, None):
+        return None
+    return round(((prices[0] or 0) * prompt_tokens + (prices[1] or 0) * output_tokens) / 1e6, 8)
+
+
+def _is_on_this_machine(server: Server) -> bool:
+    host = urlsplit(server.target.base_url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

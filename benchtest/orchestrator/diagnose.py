@@ -1,0 +1,79 @@
+"""Names the layer that failed. It goes by the traffic and the artifact, never by an exit status."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from benchtest.chat import thinking
+from benchtest.chat.reply import Reply, is_overflow, is_tools_refusal
+from benchtest.results.records import Call, Failure
+from benchtest.tasks.base import Delivery
+
+Diagnosis = tuple[Failure, str]
+
+# A reply that ends on "length" this near the context's end was stopped by the context, not the cap.
+_CONTEXT_SLACK_TOKENS = 16
+_MORE_CONTEXT = "Raise the context size, or use a harness with a smaller prompt."
+
+
+def diagnose_build(
+    delivery: Delivery, calls: Sequence[Call], last_reply: Reply | None, ctx_tokens: int | None, gave_up: bool
+) -> Diagnosis | None:
+    """None for a sound cell. `gave_up` says that benchtest ended it because its calls kept failing."""
+    words = f" ({delivery.last_words.strip()})" if delivery.last_words else ""
+    if delivery.halted:
+        return "agent", delivery.halted
+    if not calls:
+        return "no-request", f"the agent never sent a request{words}"
+    ended = [call for call in calls if call.finish_reason != "interrupted"] or calls
+    last = next(call for call in reversed(ended) if call.error) if gave_up else ended[-1]
+    if last.error:
+        return diagnose_error(last.error)
+    if delivery.artifact:
+        return None
+
+    used_tokens = (last.prompt_tokens or 0) + last.output_tokens
+    if any("prompt-cut" in call.flags for call in calls):
+        return (
+            "context",
+            f"the context was too small, and the server silently cut the prompt. {_MORE_CONTEXT}",
+        )
+    if (
+        last.finish_reason == "length"
+        and ctx_tokens
+        and abs(ctx_tokens - used_tokens) <= _CONTEXT_SLACK_TOKENS
+    ):
+        return "context", f"the context was too small: it was full at {used_tokens:,} tokens. {_MORE_CONTEXT}"
+    if last.finish_reason == "length" and last_reply and _only_thought(last_reply):
+        return (
+            "thinking",
+            "the model ran out of tokens while thinking. Raise the output cap, or turn thinking off.",
+        )
+    if last.finish_reason == "length":
+        return (
+            "no-artifact",
+            f"nothing was written before the reply hit its cap of {last.output_tokens:,} tokens",
+        )
+    if overflow := next((call.error for call in calls if call.error and is_overflow(call.error)), None):
+        return diagnose_error(overflow)
+    if any(call.tools_offered for call in calls) and not (
+        delivery.tool_calls or any(c.tool_calls for c in calls)
+    ):
+        return "tools", (
+            "nothing was written: tools were offered and none was called, so it seems that the model or "
+            "server cannot call tools. Try a model whose chat template has them, or aider, hart or raw."
+        )
+    return "no-artifact", f"nothing was written{words}"
+
+
+def diagnose_error(error: str) -> Diagnosis:
+    if is_overflow(error):
+        return "context", f"the context was too small ({error}). {_MORE_CONTEXT}"
+    if is_tools_refusal(error):
+        return "tools", f"the model or server cannot call tools ({error}). Try aider, hart or raw."
+    return "server", f"the server failed: {error}"
+
+
+def _only_thought(reply: Reply) -> bool:
+    reasoning, answer = thinking.split(reply)
+    return bool(reasoning) and not answer.strip() and not reply.tool_calls

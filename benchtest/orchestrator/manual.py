@@ -1,0 +1,86 @@
+"""A framework that the user starts outside a run, to try what was built against it."""
+
+from __future__ import annotations
+
+import shutil
+import threading
+from dataclasses import dataclass, replace
+from typing import Literal
+from urllib.parse import urlsplit
+
+from benchtest.chat.cancel import Cancel
+from benchtest.config import load_config
+from benchtest.errors import InputError
+from benchtest.frameworks.server import StartError
+from benchtest.home import Home
+from benchtest.orchestrator.entrants import Local, Resolver
+from benchtest.orchestrator.events import Events
+from benchtest.orchestrator.serving import start_local
+from benchtest.results.plan import FrameworkEntry, Plan, Settings
+
+_FOLDER = "manual"
+
+
+@dataclass(frozen=True)
+class Served:
+    framework: str
+    model: str
+    state: Literal["starting", "ready", "failed"]
+    port: int | None = None
+    error: str | None = None
+
+
+class ManualServer:
+    def __init__(self, home: Home, events: Events) -> None:
+        self._home, self._events = home, events
+        self._lock = threading.RLock()
+        self._stop = Cancel()
+        self._thread: threading.Thread | None = None
+        self.served: Served | None = None
+
+    def start(self, framework_id: str, model: str | None) -> None:
+        with self._lock:
+            self.stop()
+            resolver = Resolver(self._home, load_config(self._home), Plan(), {})
+            local = resolver.locals_of(FrameworkEntry(framework_id, (model,) if model else ()))[0]
+            local = resolver.fitted(local, resolver.shared_context([local]))
+            if local.skipped:
+                raise InputError(f"{local.model_id} is {local.skipped}")
+            served, self._stop = Served(framework_id, local.model_id, "starting"), Cancel()
+            self._publish(served)
+            self._thread = threading.Thread(target=self._serve, args=(local, served, self._stop), daemon=True)
+            self._thread.start()
+
+    def stop(self) -> None:
+        with self._lock:
+            if self._thread:
+                self._stop.set("stopped")
+                self._thread.join()
+                self._thread = None
+                self._publish(None)
+
+    def _serve(self, local: Local, served: Served, stop: Cancel) -> None:
+        try:
+            server = start_local(
+                self._home,
+                local,
+                Settings(),
+                _FOLDER,
+                1,
+                stop,
+                lambda text: self._events.narrate("info", text),
+            )
+        except (StartError, OSError) as error:
+            self._publish(replace(served, state="failed", error=str(error)))
+        else:
+            self._publish(replace(served, state="ready", port=urlsplit(server.target.base_url).port))
+            while not stop.wait(0.5):
+                if death := server.died():
+                    self._publish(replace(served, state="failed", error=death))
+                    break
+            server.stop()
+        shutil.rmtree(self._home.work / _FOLDER, ignore_errors=True)
+
+    def _publish(self, served: Served | None) -> None:
+        self.served = served
+        self._events.run_changed()

@@ -1,0 +1,62 @@
+"""Keeps a run on disk as it goes, also when the disk fills."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from dataclasses import replace
+from datetime import datetime, timezone
+
+from benchtest.home import Home
+from benchtest.results.records import Cell, Run, RunStatus
+from benchtest.results.store import append_cell, save_run
+from benchtest.results.verdicts import decide
+
+# Given back when the disk is full, to make room for the cell that has just finished.
+RESERVE_BYTES = 2**20
+# Rewriting the whole run costs more as it grows. It follows each cell while it is this quick, and after
+# that takes at most this share of the time; the journal holds the cells in between.
+QUICK_SAVE_S = 0.02
+SAVE_TIME_SHARE = 0.02
+
+
+def utc_now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+class Recorder:
+    def __init__(self, home: Home, run: Run) -> None:
+        self._home, self.run = home, run
+        self._reserve = home.runs / ".reserve"
+        self._reserve.write_bytes(bytes(RESERVE_BYTES))
+        self._save_due = 0.0
+        save_run(home, run)
+
+    def add(self, cell: Cell) -> None:
+        """The cell is on disk when this returns. Raises OSError if the run cannot safely go on."""
+        self.run = replace(self.run, cells=tuple({c.id: c for c in (*self.run.cells, cell)}.values()))
+        try:
+            append_cell(self._home, self.run.id, cell)
+        except OSError:
+            self._reserve.unlink(missing_ok=True)
+            append_cell(self._home, self.run.id, cell)
+            raise
+        if (started := time.monotonic()) >= self._save_due:
+            self._save()
+            took_s = time.monotonic() - started
+            self._save_due = 0 if took_s < QUICK_SAVE_S else started + took_s / SAVE_TIME_SHARE
+
+    def warn(self, warning: str) -> None:
+        if warning not in self.run.warnings:
+            self.run = replace(self.run, warnings=(*self.run.warnings, warning))
+
+    def finish(self, status: RunStatus, error: str | None) -> None:
+        """If even this cannot be written, the journal stands, and the run reads as interrupted."""
+        self.run = replace(self.run, status=status, error=error, finished=utc_now())
+        with contextlib.suppress(OSError):
+            self._reserve.unlink(missing_ok=True)
+        self._save()
+
+    def _save(self) -> None:
+        self.run = replace(self.run, verdicts=decide(self.run.cells))
+        save_run(self._home, self.run)

@@ -1,0 +1,273 @@
+"""Works through a run's cells, one at a time."""
+
+from __future__ import annotations
+
+import collections
+import errno
+import shutil
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+
+from benchtest import units
+from benchtest.chat.cancel import Cancel
+from benchtest.chat.reply import Reply
+from benchtest.chat.target import Json
+from benchtest.errors import InputError
+from benchtest.frameworks.server import Server, StartError
+from benchtest.home import Home
+from benchtest.machine.awake import keep_awake
+from benchtest.meter.proxy import Meter
+from benchtest.meter.request import Policy
+from benchtest.orchestrator.cell import measured
+from benchtest.orchestrator.estimate import Estimator
+from benchtest.orchestrator.events import Events
+from benchtest.orchestrator.prepare import DEFAULT_MAX_TOKENS, Prepared
+from benchtest.orchestrator.recorder import Recorder, utc_now
+from benchtest.orchestrator.schedule import Slot, deserves_retry, owed
+from benchtest.orchestrator.serving import Serving, connect_remote
+from benchtest.orchestrator.session import CellSession
+from benchtest.results.flags import FLAGS
+from benchtest.results.plan import Settings
+from benchtest.results.records import Cell, Recipe, RunStatus
+from benchtest.tasks.base import Context, fingerprint
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG)
+_JUDGE_TIMEOUT_S = 600
+
+
+class Runner:
+    def __init__(
+        self,
+        home: Home,
+        prepared: Prepared,
+        recorder: Recorder,
+        work: list[tuple[Slot, int]],
+        keys: Mapping[str, str],
+        events: Events,
+    ) -> None:
+        self._home, self._prepared, self.recorder, self._keys, self._events = (
+            home,
+            prepared,
+            recorder,
+            keys,
+            events,
+        )
+        self._settings, self._run_id = prepared.plan.settings, recorder.run.id
+        self._work = collections.deque(work)
+        self.stop = Cancel()
+        self.paused = False
+        self._serving = Serving(home, self._run_id, self._settings, keys, events, self.stop)
+        self._estimator = Estimator(self._settings.cooldown_s)
+        self._judge: Server | None = None
+        # A killed sitting may have left its last prompt in the cache of a server that outlived it.
+        self._salt_extra = utc_now() if recorder.run.finished or recorder.run.cells else ""
+
+    def run(self) -> None:
+        status: RunStatus = "interrupted"
+        error = None
+        try:
+            with keep_awake():
+                self._run_cells()
+            status = (
+                "stopped" if self._work or owed(self._prepared.slots, self.recorder.run.cells) else "done"
+            )
+        except OSError as problem:
+            error = f"{problem}. Free some space in {self._home.root}, then: benchtest resume {self._run_id}"
+        except Exception as problem:
+            self._events.log.exception("The run failed")
+            error = (
+                f"benchtest failed: {problem!r}. Please report it with logs/bench.log. "
+                "The run can be resumed."
+            )
+        self._serving.close()
+        shutil.rmtree(self._home.work / self._run_id, ignore_errors=True)
+        try:
+            self.recorder.finish(status, error)
+        except OSError as problem:
+            error = error or f"{problem}. The finished cells are kept. Free some space, then resume the run."
+            self.recorder.run = replace(self.recorder.run, status="interrupted", error=error)
+        self._events.narrate("error" if error else "info", error or f"Run {self._run_id} is {status}.")
+
+    def _run_cells(self) -> None:
+        self._estimator.learn_from_history(self._home)
+        needs_rest = False
+        while self._work:
+            slot, attempt = self._work[0]
+            self._publish_progress()
+            if not slot.cell.skipped:
+                self._rest(self._settings.cooldown_s if needs_rest else 0)
+            if self.stop.is_set:
+                return
+            started = time.monotonic()
+            cell = self._attempt(slot, attempt)
+            if cell is None:
+                return
+            self.recorder.add(cell)
+            self._events.run_changed()
+            self._report(cell)
+            if cell.status == "stopped":
+                return
+            self._work.popleft()
+            if cell.wall_s is not None:
+                needs_rest = True
+                self._estimator.learn(cell, time.monotonic() - started)
+            if deserves_retry(cell):
+                self._work.appendleft((slot, attempt + 1))
+        self._publish_progress()
+
+    def _publish_progress(self) -> None:
+        total = len(self._prepared.slots)
+        time_left_s = self._estimator.time_for_s(slot.cell for slot, _ in self._work)
+        self._events.update(done=total - len(self._work), total=total, time_left_s=time_left_s)
+
+    def _rest(self, cooldown_s: float) -> None:
+        if self.paused:
+            self._serving.close()  # people pause to get their machine back
+            self._events.update(phase="paused", cell=None, memory_bytes=None)
+            while self.paused and not self.stop.wait(0.1):
+                pass
+        if cooldown_s:
+            self._events.update(phase="cooling", cell=None)
+            self.stop.wait(cooldown_s)
+
+    def _attempt(self, slot: Slot, attempt: int) -> Cell | None:
+        """None when Stop came before there was anything to record."""
+        planned = slot.cell
+        cell = Cell(
+            id=planned.id if attempt == 1 else f"{planned.id}-{attempt}",
+            framework=planned.framework,
+            model=planned.model,
+            harness=planned.harness,
+            task=planned.task,
+            repeat=planned.repeat,
+            attempt=attempt,
+            anchor=planned.anchor,
+            flags=("rerun",) if attempt > 1 else (),
+            recipe=self._recipe(slot, Recipe()),
+        )
+        if planned.skipped:
+            return replace(cell, status="skipped", error=planned.skipped)
+        self._events.update(cell=planned, elapsed_s=None, live_tps=None, memory_bytes=None)
+        self._events.set_tail("")
+        try:
+            server = self._serving.server_for(slot)
+        except StartError as error:
+            if self.stop.is_set:
+                return None
+            cell = replace(cell, recipe=self._recipe(slot, self._serving.recipe_of(slot.entrant)))
+            return replace(cell, status="error", failure="start", error=str(error), started=utc_now())
+        cell = replace(
+            cell,
+            started=utc_now(),
+            recipe=self._recipe(slot, self._serving.recipe_of(slot.entrant)),
+            flags=(*cell.flags, *(("other-server",) if self._serving.has_company else ())),
+        )
+        self._note_version(cell)
+        try:
+            cell = self._measure(cell, slot, server)
+        except InputError as error:
+            cell = replace(cell, status="error", failure="benchtest", error=str(error))
+        except Exception as error:
+            if isinstance(error, OSError) and error.errno in _NO_ROOM:
+                raise
+            self._events.log.exception("Cell %s failed", cell.id)
+            message = f"benchtest itself failed: {error!r}. Please report it with logs/bench.log."
+            cell = replace(cell, status="error", failure="benchtest", error=message)
+        if cell.failure in ("timeout", "server") and server.ours:
+            self._serving.close()  # it may be stuck, or still writing a reply that nobody reads
+        return cell
+
+    def _measure(self, cell: Cell, slot: Slot, server: Server) -> Cell:
+        home = self._home
+        cell_dir, work_dir = home.cell_dir(self._run_id, cell.id), home.work / self._run_id / cell.id
+        state_dir = home.harness_configs / self._run_id / cell.id
+        for folder in (cell_dir, work_dir, state_dir):  # what an unfinished try at this cell left
+            shutil.rmtree(folder, ignore_errors=True)
+        cell_dir.mkdir(parents=True)
+        work_dir.mkdir(parents=True, exist_ok=True)
+        extra, self._salt_extra = "" if server.ours else self._salt_extra, ""
+        salt = fingerprint(
+            [self._run_id, cell.harness, cell.task, cell.repeat, cell.attempt, cell.anchor, extra]
+        )
+        context = Context(
+            home=home,
+            config=self._prepared.config,
+            settings=self._settings,
+            cell_dir=cell_dir,
+            work_dir=work_dir,
+            ctx_tokens=server.recipe.ctx_tokens,
+            max_tokens=self._settings.max_tokens or DEFAULT_MAX_TOKENS,
+            quirks=server.target.quirks,
+            salt=salt[:8],
+            cancel=Cancel(),
+            stop=self.stop,
+            has_judge=self._prepared.judge is not None,
+        )
+        self._events.update(phase="running")
+        self._events.narrate("info", f"{cell.framework} · {cell.model} · {cell.harness} · {cell.task}")
+        harness, hidden = self._prepared.harnesses[cell.harness], self._prepared.task_paths
+        judge = self._ask_judge if self._prepared.judge else None
+        try:
+            with CellSession(
+                context, slot.task.info, server, harness, state_dir, hidden, judge, self._events
+            ) as session:
+                outcome = slot.task.run(session)
+        finally:
+            shutil.rmtree(work_dir, ignore_errors=True)
+        cell = measured(cell, session, outcome, server, slot.entrant)
+        # Stop cut the grading short, so a resume must do this cell again.
+        return replace(cell, status="stopped") if self.stop.is_set and cell.status == "done" else cell
+
+    def _recipe(self, slot: Slot, of_server: Recipe) -> Recipe:
+        settings, info = self._settings, slot.task.info
+        return replace(
+            of_server,
+            fingerprint=info.fingerprint,
+            private=info.private,
+            harness_version=self._prepared.harnesses[slot.cell.harness][1].version,
+            max_tokens=settings.max_tokens,
+            temperature=settings.temperature if info.temperature is None else info.temperature,
+            top_p=settings.top_p,
+            thinking=settings.thinking,
+            thinking_level=settings.thinking_level,
+            cell_timeout_s=settings.cell_timeout_s,
+        )
+
+    def _ask_judge(self, request: Json, stop: Cancel) -> Reply:
+        """Through a meter of its own, which speaks the judge's protocol and is in no cell's figures."""
+        assert self._prepared.judge
+        try:
+            self._judge = self._judge or connect_remote(
+                self._prepared.judge, self._settings, self._keys, stop
+            )
+        except StartError as error:
+            return Reply(error=str(error))
+        meter = Meter(self._judge.target, Policy(Settings(), DEFAULT_MAX_TOKENS, own_sampling=True))
+        patience = threading.Timer(_JUDGE_TIMEOUT_S, meter.interrupt)
+        patience.daemon = True
+        patience.start()
+        try:
+            return meter.ask(request, stop)[0]
+        finally:
+            patience.cancel()
+            meter.close()
+
+    def _note_version(self, cell: Cell) -> None:
+        now = cell.recipe.framework_version
+        versions = (
+            c.recipe.framework_version for c in self.recorder.run.cells if c.framework == cell.framework
+        )
+        if now and (first := next(filter(None, versions), now)) != now:
+            self.recorder.warn(f"{cell.framework} changed from version {first} to {now} during the run.")
+
+    def _report(self, cell: Cell) -> None:
+        if cell.status == "done":
+            works = f", works {cell.works.passed}/{cell.works.total}" if cell.works else ""
+            speed = f"TGS {units.rate(cell.tgs)}, PP {units.rate(cell.pp)}"
+            self._events.narrate("info", f"Done in {units.duration(cell.wall_s)}: {speed}{works}.")
+        elif cell.status == "error":
+            self._events.narrate("error", cell.error or "")
+        for flag in (FLAGS[slug] for slug in cell.flags if FLAGS[slug].voids):
+            self._events.narrate("warning", f"{flag.cause} {flag.next_step}")

@@ -1,0 +1,159 @@
+"""One cell while it runs: its meter, its clock and cap, and what its task may ask of it."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from benchtest.chat.cancel import Cancel
+from benchtest.chat.reply import Reply
+from benchtest.chat.target import Json
+from benchtest.frameworks.server import Server
+from benchtest.harnesses.base import Assignment, Harness
+from benchtest.machine.facts import Install
+from benchtest.machine.watch import Watch
+from benchtest.meter.proxy import Meter
+from benchtest.meter.request import Policy
+from benchtest.meter.trace import TRACE_NAME
+from benchtest.orchestrator.events import Events
+from benchtest.results.records import Call
+from benchtest.tasks.base import Answer, Context, Delivery, Job, Narration, TaskInfo
+
+STOPPED, TIMED_OUT, SERVER_DIED, KEPT_FAILING = "stopped", "timeout", "the server died", "calls kept failing"
+
+TICK_S = 0.2
+# Agents retry a failing server for minutes, and opencode summarises and overflows again without end.
+FAILED_CALLS_LIMIT = 4
+FAILED_CALLS_WINDOW = 8
+_ROUGH_CHARS_PER_TOKEN = 4
+
+Judge = Callable[[Json, Cancel], Reply]
+
+
+class CellSession:
+    """The clock runs from `with` until `stop_clock`, after which the measurements are final."""
+
+    def __init__(
+        self,
+        context: Context,
+        info: TaskInfo,
+        server: Server,
+        harness: tuple[Harness, Install],
+        state_dir: Path,
+        hidden: tuple[Path, ...],
+        judge: Judge | None,
+        events: Events,
+    ) -> None:
+        self.context = context
+        self._info, self._server, self._harness, self._judge, self._events = (
+            info,
+            server,
+            harness,
+            judge,
+            events,
+        )
+        self._state_dir, self._hidden = state_dir, hidden
+        self._cap_s = context.settings.cell_timeout_s or 0
+        self._recent_failures: collections.deque[bool] = collections.deque(maxlen=FAILED_CALLS_WINDOW)
+        self._timed = contextlib.ExitStack()
+        self._clock_stopped = threading.Event()
+        self.job: Job | None = None
+        self.delivery: Delivery | None = None
+        self.wall_s = 0.0
+        self.ended_by: str | None = None
+        """Why the timed part was cut short, if it was."""
+
+    def __enter__(self) -> CellSession:
+        context = self.context
+        policy = Policy(
+            context.settings,
+            context.max_tokens,
+            context.ctx_tokens,
+            salt=context.salt if self._info.salted else None,
+            own_sampling=self._info.temperature is not None,
+        )
+        with contextlib.ExitStack() as timed:
+            timed.enter_context(context.stop.calling(lambda: context.cancel.set(STOPPED)))
+            self.watch = Watch(self._server.pids, lambda used: self._events.update(memory_bytes=used))
+            timed.enter_context(self.watch)
+            self.meter = Meter(self._server.target, policy, context.cell_dir / TRACE_NAME, self._after_call)
+            timed.callback(self.meter.close)
+            ticker = threading.Thread(target=self._tick, name="cell clock", daemon=True)
+            ticker.start()
+            timed.callback(ticker.join)
+            self._timed = timed.pop_all()
+        self.start_clock()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop_clock()
+
+    def start_clock(self) -> None:
+        self.meter.origin = time.perf_counter()
+
+    def stop_clock(self) -> None:
+        if not self._clock_stopped.is_set():
+            self.wall_s, self.ended_by = time.perf_counter() - self.meter.origin, self.context.cancel.reason
+            self._clock_stopped.set()
+            self._timed.close()
+            self._events.set_tail(self.meter.tail)
+            self._events.update(phase="checking", live_tps=None)
+
+    def ask(self, request: Json, *, label: str = "", cold: bool = False) -> Answer:
+        return Answer(*self.meter.ask(request, self.context.cancel, label, cold))
+
+    def build(self, job: Job) -> Delivery:
+        harness, install = self._harness
+        if harness.runs_commands:
+            self._state_dir.mkdir(parents=True)
+        assignment = Assignment(
+            job=job,
+            meter=self.meter.target,
+            context=self.context,
+            state_dir=self._state_dir,
+            timeout_s=self._cap_s,
+            narrate=self.narrate,
+            start_clock=self.start_clock,
+            stop_clock=self.stop_clock,
+            hidden=self._hidden,
+            meter_busy=self.meter.is_busy,
+        )
+        self.job, self.delivery = job, harness.run(assignment, install)
+        return self.delivery
+
+    def ask_judge(self, request: Json) -> Reply | None:
+        return self._judge(request, self.context.stop) if self._judge else None
+
+    def narrate(self, kind: Narration, text: str) -> None:
+        self._events.narrate(kind, text)
+
+    def _after_call(self, call: Call) -> None:
+        self._recent_failures.append(call.error is not None)
+        if call.error:
+            self.narrate("error", f"Call {call.index + 1} failed: {call.error}")
+        if self._info.kind == "build" and sum(self._recent_failures) >= FAILED_CALLS_LIMIT:
+            self.context.cancel.set(KEPT_FAILING)
+
+    def _tick(self) -> None:
+        """Enforces the cap, and publishes the live view at a rate that does not depend on the model's."""
+        recent: collections.deque[tuple[float, int]] = collections.deque(
+            [(time.perf_counter(), 0)], maxlen=10
+        )
+        while not self._clock_stopped.wait(TICK_S):
+            now, chars = time.perf_counter(), self.meter.streamed_chars
+            if now - self.meter.origin >= self._cap_s:
+                self.context.cancel.set(TIMED_OUT)
+            elif self._server.died():
+                self.context.cancel.set(SERVER_DIED)
+            if self.context.cancel.is_set:
+                self.meter.interrupt()
+            live_tps = (chars - recent[0][1]) / _ROUGH_CHARS_PER_TOKEN / (now - recent[0][0])
+            recent.append((now, chars))
+            self._events.set_tail(self.meter.tail)
+            self._events.update(
+                elapsed_s=round(now - self.meter.origin, 1), live_tps=round(live_tps, 1) or None
+            )

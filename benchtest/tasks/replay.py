@@ -1,0 +1,119 @@
+"""Replay: a recorded cell's requests, sent again in order, so that every framework does the same work."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from benchtest.chat.reply import is_overflow, is_tools_refusal
+from benchtest.chat.target import Json
+from benchtest.codec import suggest
+from benchtest.errors import InputError
+from benchtest.meter.trace import TRACE_NAME, read_trace
+from benchtest.results.details import ReplayDetail
+from benchtest.results.figures import decode_rate
+from benchtest.results.records import Call, Failure
+from benchtest.results.store import load_run
+from benchtest.tasks.base import Outcome, Session, TaskInfo, TaskSource, fingerprint
+
+PREFIX = "replay:"
+# What shapes the prompt. The recording server's own switches would mean nothing to another.
+_REPLAYED_KEYS = ("messages", "tools", "tool_choice", "response_format")
+
+
+def load_replay(ref: str, source: TaskSource) -> ReplayTask | None:
+    if not ref.startswith(PREFIX):
+        return None
+    run_id, _, cell_id = ref.removeprefix(PREFIX).partition("/")
+    cells = {cell.id: cell for cell in load_run(source.home, run_id).cells}
+    if cell_id not in cells:
+        raise InputError(
+            f'Run {run_id} has no cell "{cell_id}". Write replay:RUN_ID/CELL. {suggest(cell_id, cells)}'
+        )
+    cell, path = cells[cell_id], source.home.cell_dir(run_id, cell_id) / TRACE_NAME
+    answered = {
+        c.index: c for c in cell.calls if c.output_tokens and not c.error and c.finish_reason != "interrupted"
+    }
+    if not answered or not path.is_file():
+        raise InputError(f"{ref} has no trace of a finished call to replay. Choose a cell that has calls.")
+    requests = _requests(path)
+    if not answered.keys() <= requests.keys():
+        raise InputError(
+            f"The trace of {ref} lacks some of its calls. Run that cell again, and replay the new one."
+        )
+    info = TaskInfo(
+        id=ref,
+        name=f"Replay of {cell.harness} on {cell.task}",
+        kind="replay",
+        description=f"The {len(answered)} requests that {cell.harness} sent to {cell.framework}, sent again.",
+        fingerprint=fingerprint(
+            [[fingerprint(requests[i]), call.output_tokens] for i, call in answered.items()]
+        ),
+        private=cell.recipe.private,
+    )
+    return ReplayTask(info, tuple((requests[index], call) for index, call in answered.items()))
+
+
+def _requests(path: Path) -> dict[int, Json]:
+    return {
+        traced.index: {key: traced.request[key] for key in _REPLAYED_KEYS if key in traced.request}
+        for traced in read_trace(path)
+    }
+
+
+@dataclass(frozen=True)
+class ReplayTask:
+    info: TaskInfo
+    recorded: tuple[tuple[Json, Call], ...]
+
+    def run(self, session: Session) -> Outcome:
+        originals = [call for _, call in self.recorded]
+        detail = ReplayDetail(
+            source=self.info.id.removeprefix(PREFIX),
+            requests=len(originals),
+            original_read_tokens=_read_tokens(originals),
+        )
+        calls: list[Call] = []
+        for number, (request, original) in enumerate(self.recorded, 1):
+            session.narrate("step", f"request {number} of {len(originals)}")
+            calls.append(session.ask({**request, "max_tokens": original.output_tokens}).call)
+            if session.context.cancel.is_set:
+                return Outcome(detail)
+            if error := calls[-1].error:
+                failure: Failure = (
+                    "context" if is_overflow(error) else "tools" if is_tools_refusal(error) else "server"
+                )
+                return Outcome(detail, failure=failure, error=f"request {number} failed: {error}")
+        session.stop_clock()
+        flags = ("prompt-cut",) if any("prompt-cut" in call.flags for call in calls) else ()
+        detail = _timed(replace(detail, read_tokens=_read_tokens(calls)), calls, originals)
+        reason = "replies ended early, and the server's stream gave no decode rate to scale them by"
+        return Outcome(detail, flags=flags, unmeasured={} if detail.same_work_s else {"same_work_s": reason})
+
+
+def _timed(detail: ReplayDetail, calls: Sequence[Call], originals: Sequence[Call]) -> ReplayDetail:
+    missing = [
+        max(0, old.output_tokens - new.output_tokens) for new, old in zip(calls, originals, strict=True)
+    ]
+    tgs = decode_rate(calls)
+    prefill_s = sum(call.ttft_s or 0 for call in calls)
+    detail = replace(detail, prefill_s=round(prefill_s, 6), scaled_calls=sum(map(bool, missing)))
+    if any(missing) and not tgs:
+        return detail
+    decode_s = sum(call.decode_s or 0 for call in calls)
+    calling_s = sum(call.duration_s for call in calls)
+    scaled_s = sum(missing) / tgs if tgs else 0
+    return replace(
+        detail,
+        same_work_s=round(calling_s + scaled_s, 6),
+        decode_s=round(decode_s + scaled_s, 6),
+        unattributed_s=round(max(0, calling_s - prefill_s - decode_s), 6),
+        scaled_s=round(scaled_s, 6),
+    )
+
+
+def _read_tokens(calls: Sequence[Call]) -> int | None:
+    if any(call.prompt_tokens is None or call.cached_tokens is None for call in calls):
+        return None
+    return sum((call.prompt_tokens or 0) - (call.cached_tokens or 0) for call in calls)
