@@ -1,0 +1,1 @@
+"""A playable game, checked with real key events."""
