@@ -122,7 +122,7 @@ class Translator:
         self._counts.update({key: usage[key] for key in _COUNTS if type(usage.get(key)) is int})
 
     def _usage(self) -> Json:
-        """`input_tokens` leaves out what the cache read and wrote; OpenAI's `prompt_tokens` holds all three."""
+        """`input_tokens` leaves out what the cache read and wrote; `prompt_tokens` holds all three."""
         if "output_tokens" not in self._counts:
             return {}
         output, total = self._counts["output_tokens"], sum(self._counts.values())

@@ -69,12 +69,17 @@ class Fetched:
 
 
 def fetch(
-    url: str, body: Any = None, *, headers: Mapping[str, str] | None = None, timeout_s: float = 3
+    url: str,
+    body: Any = None,
+    *,
+    headers: Mapping[str, str] | None = None,
+    timeout_s: float = 3,
+    cancel: Cancel | None = None,
 ) -> Fetched | None:
     """A short JSON request, such as a health check. None when nothing answers."""
     data = None if body is None else json.dumps(body).encode()
     try:
-        with exchange(url, data, headers=headers, timeout_s=timeout_s) as call:
+        with exchange(url, data, headers=headers, timeout_s=timeout_s, cancel=cancel) as call:
             text = call.response.read(MAX_BODY_BYTES)
     except TRANSPORT_ERRORS:
         return None

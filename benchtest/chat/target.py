@@ -25,6 +25,7 @@ class Quirks:
         default_factory=lambda: {"enable_thinking": False, "chat_template_kwargs": {"enable_thinking": False}}
     )
     thinking_level_key: str | None = "reasoning_effort"
+    """`outer.inner` names a key inside an object."""
     continue_body: Json | None = None
     """Request keys that make the server continue a trailing assistant message. None: it cannot."""
     continue_message: Json = field(default_factory=dict)
@@ -33,6 +34,14 @@ class Quirks:
     """Request keys that make a reply run to `max_tokens`. None: it cannot."""
     budget_includes_output: bool = False
     """The server refuses a request whose prompt plus `max_tokens` exceeds the context."""
+
+    def thinking(self, on: bool, level: str | None) -> Json:
+        """The request keys that set thinking."""
+        keys = self.thinking_on if on else self.thinking_off
+        if not (on and level and self.thinking_level_key):
+            return keys
+        outer, _, inner = self.thinking_level_key.partition(".")
+        return {**keys, outer: {**keys.get(outer, {}), inner: level} if inner else level}
 
 
 @dataclass(frozen=True)

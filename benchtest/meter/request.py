@@ -48,9 +48,7 @@ def adjust(request: Json, target: Target, policy: Policy) -> tuple[Json, list[st
         sent["stream_options"] = {"include_usage": True}
 
     sent.pop("reasoning_effort", None)
-    _merge(sent, quirks.thinking_on if settings.thinking else quirks.thinking_off)
-    if settings.thinking and settings.thinking_level and quirks.thinking_level_key:
-        sent[quirks.thinking_level_key] = settings.thinking_level
+    _merge(sent, quirks.thinking(settings.thinking, settings.thinking_level))
     _merge(sent, quirks.extra_body)
     for key in quirks.unsupported:
         sent.pop(key, None)
