@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from benchtest.results.counting import contestant_of, delivered, figure, grouped, positive
 from benchtest.results.details import DepthPoint, SpeedDetail
 from benchtest.results.flags import rates_count
+from benchtest.results.marks import Sheet, questions_of
 from benchtest.results.records import Cell, Contestant
 from benchtest.results.stats import mean
 
@@ -43,6 +44,9 @@ class Entry:
         # Rounded, so that equal scores which were summed differently stay equal.
         return round(mean(list(self.scores.values())), 9) if self.scores else 0.0
 
+    def marks(self) -> dict[str, float]:
+        return Sheet(self.who, self.name, tuple(self.deliveries)).marks()
+
     @property
     def log_cost(self) -> float:
         return mean([timing.log_cost for timing in self.timings.values()]) if self.timings else math.inf
@@ -66,22 +70,38 @@ def build_contest(
     speed_metric = {"speed": "tgs", "replay": "same_work_s"}.get(kind, "wall_s")
     done = [cell for cell in cells if delivered(cell)]
     score_metric = next((m for m in ("works", "qa") if all(figure(c, m) is not None for c in done)), None)
+    scores = {cell.id: figure(cell, score_metric) or 0.0 for cell in done} if score_metric else {}
+    costs = {cell.id: cost for cell in cells if (cost := figure(cell, speed_metric))}
     if kind == "speed":
         costs = {cell_id: 1 / rate for cell_id, rate in sweep_rates(cells, "tgs").items()}
-    else:
-        costs = {cell.id: cost for cell in cells if (cost := figure(cell, speed_metric))}
+    elif kind == "suite" and score_metric:
+        scores, partial = _on_shared_questions(done)
+        costs = {cell_id: cost for cell_id, cost in costs.items() if cell_id not in partial}
     entries = [
         Entry(
             who,
             names[who],
             tuple(own),
-            {c.repeat: figure(c, score_metric) or 0 for c in own if score_metric and delivered(c)},
+            {c.repeat: scores[c.id] for c in own if c.id in scores},
             {c.repeat: Timing(positions[c.id], math.log(costs[c.id])) for c in own if c.id in costs},
         )
         for who, own in grouped(cells, contestant_of).items()
     ]
     entries.sort(key=lambda entry: (-entry.share, -entry.score, entry.log_cost))
     return Contest(cells[0].task, kind, score_metric, speed_metric, tuple(entries))
+
+
+def _on_shared_questions(cells: Sequence[Cell]) -> tuple[dict[str, float], set[str]]:
+    """Scores on the questions that every cell was graded on, and the cells that had fewer to answer.
+
+    Skipping the longest questions must raise neither a model's score nor its speed.
+    """
+    marks = {c.id: {q.id: q.passed for q in questions_of(c) if q.passed is not None} for c in cells}
+    asked = [set(own) for own in marks.values()]
+    shared = set.intersection(*asked) if asked else set()
+    scores = {i: sum(own[q] for q in shared) / len(shared) if shared else 0.0 for i, own in marks.items()}
+    most = max(map(len, asked), default=0)
+    return scores, {cell_id for cell_id, own in marks.items() if len(own) < most}
 
 
 def sweep_rates(cells: Sequence[Cell], name: str) -> dict[str, float]:

@@ -8,13 +8,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 from benchtest.results.contest import Contest, Entry
+from benchtest.results.pass_rates import compare_marks, pair_confidence
 from benchtest.results.stats import NOISE_FLOOR, Estimate, common_slope, estimate_mean, fisher_p, mean
 
 # The chance of a false win that one pair is allowed, shared equally among the criteria on which the two
 # differ at all. It is under the 5% that the docs promise, as real noise is not quite log-normal.
 ALPHA = 0.03
 # Counts are coarse: 3 of 3 against 0 of 3 has p = 0.1. Such a gap is no proof, but it is no tie either.
-SUGGESTIVE = 0.2
+_SUGGESTIVE = 0.2
+_CLEAR_DELIVERY_GAP = 0.5
 # With two rounds, a trend cannot be told from the difference itself.
 _ROUNDS_FOR_DRIFT = 3
 
@@ -57,20 +59,32 @@ def duel(contest: Contest, first: Entry, second: Entry) -> Duel:
         if lead.size > 0:
             open_leads.append(lead)
     for lead in open_leads:
-        if (lead.p is None and lead is open_leads[0]) or (lead is not speed and (lead.p or 1) < SUGGESTIVE):
+        if (lead.p is None and lead is open_leads[0]) or (lead is not speed and _is_suggestive(lead)):
             return Duel(first, second, "leads", lead, speed, alpha)
     if not open_leads and first.timings and not second.timings:
         return Duel(first, second, "leads", None, None, alpha)
     return Duel(first, second, "level", open_leads[0] if open_leads else speed, speed, alpha)
 
 
+def _is_suggestive(lead: Lead) -> bool:
+    is_wide = lead.metric == "delivered" and lead.size >= _CLEAR_DELIVERY_GAP
+    return is_wide or (lead.p is not None and lead.p < _SUGGESTIVE)
+
+
 def _quality_leads(contest: Contest, first: Entry, second: Entry) -> Iterator[Lead]:
     if min(first.share, second.share) < 1:
         tries = len(first.cells), len(second.cells)
-        p = fisher_p(len(first.deliveries), tries[0], len(second.deliveries), tries[1])
-        yield Lead("delivered", first.share - second.share, p if min(tries) > 1 else None)
+        chance = fisher_p(len(first.deliveries), tries[0], len(second.deliveries), tries[1])
+        yield Lead("delivered", first.share - second.share, chance if min(tries) > 1 else None)
     if contest.score_metric and second.scores and len({*first.scores.values(), *second.scores.values()}) > 1:
-        yield Lead(contest.score_metric, first.score - second.score, _score_p(first, second))
+        p = _questions_p(contest, first, second) if contest.kind == "suite" else _score_p(first, second)
+        yield Lead(contest.score_metric, first.score - second.score, p)
+
+
+def _questions_p(contest: Contest, first: Entry, second: Entry) -> float:
+    """0 or 1, by the very test that the table of models shows, so that the two always agree."""
+    gap = compare_marks(first.marks(), second.marks(), pair_confidence(len(contest.entries)))
+    return 0.0 if gap and gap.better == "a" else 1.0
 
 
 def _score_p(first: Entry, second: Entry) -> float | None:

@@ -176,7 +176,7 @@ def _record(contest: Contest, entry: Entry) -> str:
 def _voiding(entries: Sequence[Entry]) -> str:
     slugs = {slug for entry in entries for cell in entry.deliveries for slug in cell.flags}
     labels = [flag.label for slug, flag in FLAGS.items() if slug in slugs and flag.voids]
-    return f" ({', '.join(labels)})" if labels else " (it could not be measured)"
+    return f" ({', '.join(labels)})" if labels else " (it was not measured on the same work)"
 
 
 def _why_out(cell: Cell) -> str:

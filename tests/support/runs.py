@@ -137,7 +137,7 @@ def speed_cell(number, framework, tgs=50.0, pp=500.0, depths=(512, 2048, 8192), 
 
 
 def suite_cell(number, framework, answers, **fields):
-    """`answers` says, for each question, whether it was answered right."""
+    """`answers` says, for each question, whether it was answered right, or None if it was skipped."""
     questions = tuple(
         details.QuestionResult(
             f"q{i}",
@@ -149,7 +149,7 @@ def suite_cell(number, framework, answers, **fields):
         )
         for i, passed in enumerate(answers)
     )
-    works = Works(sum(answers), len(answers), tuple(Check(q.id, q.passed, q.reason) for q in questions))
+    works = Works(sum(map(bool, answers)), sum(answer is not None for answer in answers))
     detail = details.SuiteDetail(questions=questions)
     return make_cell(
         number, framework, **{"task": "quick", "qa": None, "works": works, "detail": detail, **fields}

@@ -1,0 +1,97 @@
+"""`benchtest runs`: list, search, label and delete past runs."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from benchtest.cli.output import print_json, say, show, table
+from benchtest.errors import InputError
+from benchtest.home import Home
+from benchtest.results import store
+from benchtest.results.counting import listed
+from benchtest.results.history import History, RunSummary
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "words",
+        nargs="*",
+        metavar="WORD",
+        help="list only the runs with every word in their id, date, status, label, frameworks, models, "
+        "harnesses or tasks",
+    )
+    action = parser.add_mutually_exclusive_group()
+    action.add_argument("--label", nargs=2, metavar=("RUN_ID", "TEXT"), help="name a run")
+    action.add_argument(
+        "--delete", nargs="+", metavar="RUN_ID", help="delete runs with their artifacts and logs"
+    )
+    parser.add_argument("--yes", action="store_true", help="delete without asking")
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    if args.words and (args.label or args.delete):
+        raise InputError(
+            f'"{args.words[0]}" is one argument too many. Put a label of several words in quotes.'
+        )
+    if args.label:
+        run_id, label = args.label
+        store.relabel(home, run_id, label)
+        _report(args, {"id": run_id, "label": label}, f'Labelled {run_id} "{label}".')
+    elif args.delete:
+        deleted = _delete(home, list(dict.fromkeys(args.delete)), args.yes)
+        _report(args, {"deleted": deleted}, f"Deleted {', '.join(deleted) or 'nothing'}.")
+    else:
+        found = [summary for summary in History(home).list() if summary.matches(args.words)]
+        for summary in found:
+            if summary.error:
+                say(summary.error)
+        empty = (
+            "No run matches." if args.words else "No runs yet. `benchtest run` or the dashboard starts one."
+        )
+        _report(args, found, _table(found) if found else empty)
+    return 0
+
+
+def _report(args: argparse.Namespace, document: object, text: str) -> None:
+    if args.json:
+        print_json(document)
+    else:
+        show(text)
+
+
+def _delete(home: Home, run_ids: list[str], is_confirmed: bool) -> list[str]:
+    for run_id in run_ids:  # so that a mistyped id deletes none of them
+        store.stored_path(home, run_id)
+        store.require_inactive(home, run_id)
+    if not is_confirmed:
+        if not sys.stdin.isatty():
+            raise InputError("Deleting cannot be undone, and there is no terminal to ask on. Add --yes.")
+        say(f"Delete {', '.join(run_ids)}, with all artifacts and logs? This cannot be undone. [y/N]")
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            return []
+    for run_id in run_ids:
+        store.delete_run(home, run_id)
+    return run_ids
+
+
+def _table(summaries: Sequence[RunSummary]) -> str:
+    header = ("Run", "Started (UTC)", "Status", "Cells", "Frameworks", "Harnesses", "Tasks", "Label")
+    return table(header, map(_row, summaries))
+
+
+def _row(summary: RunSummary) -> tuple[str, ...]:
+    cells = str(summary.cells) + (
+        f"/{summary.planned_cells}" if summary.cells < summary.planned_cells else ""
+    )
+    if summary.failed_cells:
+        cells += f" ({summary.failed_cells} failed)"
+    return (
+        summary.id,
+        summary.started[:16].replace("T", " "),
+        "another method" if summary.method else summary.status,
+        "" if summary.error else cells,
+        *(listed(names, most=3) for names in (summary.frameworks, summary.harnesses, summary.tasks)),
+        summary.label,
+    )
