@@ -64,7 +64,7 @@ def read_opinion(rubric: Rubric, reply: Reply) -> Opinion:
     stated = list(_STATED.finditer(text))
     found = stated[-1] if stated else _ALONE.fullmatch(text)
     if not found or (mark := float(found[1])) > 5:
-        return Opinion(f"the judge gave no mark from 1 to 5: {text}")
+        return Opinion(f"the judge gave no mark from 1 to 5\n{text}")
     return Opinion(
         text, round(mark / 5 if rubric.scale == "fifths" else (mark - 1) / 4, 4), mark >= PASS_MARK
     )

@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
+from types import MappingProxyType, NoneType
 from typing import Any
 from urllib.parse import unquote
 
@@ -15,7 +16,7 @@ from benchtest.codec import Json, KeyPath, ShapeError
 # Compiling has no time limit, so it is bounded by size.
 MAX_PATTERN_CHARS = 2000
 
-_TYPES = {"object": dict, "array": list, "string": str, "boolean": bool, "null": type(None)}
+_TYPES = MappingProxyType({"object": dict, "array": list, "string": str, "boolean": bool, "null": NoneType})
 _TYPE_NAMES = (*_TYPES, "number", "integer")
 _ONE_SCHEMA = ("items", "contains", "additionalProperties", "propertyNames", "not", "if", "then", "else")
 _SCHEMA_LISTS = ("allOf", "anyOf", "oneOf", "prefixItems")

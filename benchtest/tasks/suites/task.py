@@ -75,8 +75,9 @@ def _shortfall(attempts: Sequence[Attempt], results: Sequence[QuestionResult]) -
     Questions that were skipped beforehand, or that this server or context cannot take, count only when there
     is nothing else: a needle suite on an 8k endpoint is a true result as far as it goes.
     """
+    # A reason's first line alone: what a judge wrote follows it, and may quote a private question.
     causes = [
-        attempt.setback or Setback("benchtest", result.judge_reason or result.reason)
+        attempt.setback or Setback("benchtest", (result.judge_reason or result.reason).partition("\n")[0])
         for attempt, result in zip(attempts, results, strict=True)
         if result.passed is None and result.judge_score is None
     ]

@@ -48,7 +48,7 @@ def frequent(rng: Random) -> Draft:
 
 
 def _write(prompt: str, qualities: str) -> Draft:
-    rubric = f"It keeps every requirement of the question. {qualities} Clichés and padding count against it."
+    rubric = f"It does all that the question asks. {qualities} Clichés count against it."
     return Draft(prompt, 512, rubric=Rubric(rubric))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -29,6 +30,7 @@ def read_questions(items: Any, path: KeyPath, read: Callable[[Json, int], Questi
     questions: dict[str, Question] = {}
     for index, item in enumerate(items):
         try:
+            _check_numbers(item)
             question = read(decode(Json, item), index + 1)
             _check(question)
             if questions.setdefault(question.id, question) is not question:
@@ -86,6 +88,13 @@ def tool_request(tools: Sequence[Json], tool_choice: str | Json | None) -> Json:
     if isinstance(tool_choice, str) and tool_choice not in ("auto", "none", "required"):
         raise ShapeError(("tool_choice",), 'expected "auto", "none", "required" or an object')
     return {"tools": list(tools), "tool_choice": tool_choice or "auto"}
+
+
+def _check_numbers(item: Any) -> None:
+    try:
+        json.dumps(item, allow_nan=False)
+    except ValueError:
+        raise ShapeError((), "a value is not a finite number. Replace it, or put it in quotes") from None
 
 
 def _check(question: Question) -> None:

@@ -14,6 +14,7 @@ from benchtest.files import MAX_FILE_BYTES, MAX_NESTING, read_bytes
 
 # PyYAML reads a few hundred kilobytes a second.
 MAX_YAML_BYTES = 2 * 2**20
+MAX_DIGITS = 1000
 # Aliases let a small file stand for a huge one. Each value is counted as this many characters, plus its text.
 _CHARS_PER_VALUE = 16
 
@@ -77,6 +78,8 @@ def _as_json(root: Any, path: Path) -> None:
             node.tag = f"{_TAG}str"
         if node.tag.removeprefix(_TAG) not in _JSON_TAGS:
             raise InputError(f"{_at(path, node)}: the tag {node.tag} is not supported. Remove it.")
+        if node.tag == f"{_TAG}int" and len(node.value) > MAX_DIGITS:
+            raise InputError(f"{_at(path, node)}: a number has over {MAX_DIGITS} digits. Put it in quotes.")
         if node.id == "mapping":
             _check_keys(node, path)
             pending += ((part, depth + 1) for pair in node.value for part in pair)
