@@ -1,0 +1,1 @@
+"""The codereview task: find the defects planted in a module."""

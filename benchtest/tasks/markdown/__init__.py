@@ -1,0 +1,1 @@
+"""The markdown task: an editor with a compiler written from scratch."""
