@@ -60,7 +60,7 @@ def _conversation(messages: list[Json]) -> tuple[str, list[Json]]:
 
 
 def _blocks(content: Any) -> list[Json]:
-    blocks = []
+    blocks: list[Json] = []
     for part in [{"type": "text", "text": content}] if isinstance(content, str) else _objects(content):
         if part.get("type") == "image_url" and isinstance(image := part.get("image_url"), dict):
             blocks.append({"type": "image", "source": _image_source(str(image.get("url")))})

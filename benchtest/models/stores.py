@@ -69,10 +69,14 @@ def _mtplx_roots() -> list[Path]:
     return [main, *(expand(name) for name in more if name)]
 
 
-def _lmstudio_models() -> Path:
+def lmstudio_home() -> Path:
     pointer, old = _text(expand("~/.lmstudio-home-pointer")).strip(), expand("~/.cache/lm-studio")
     default = old if os.access(old, os.F_OK) else expand("~/.lmstudio")
-    root = _variable("LMSTUDIO_HOME") or (expand(pointer) if pointer else default)
+    return _variable("LMSTUDIO_HOME") or (expand(pointer) if pointer else default)
+
+
+def _lmstudio_models() -> Path:
+    root = lmstudio_home()
     chosen = optional_json(root / "settings.json").get("downloadsFolder")
     return expand(chosen) if isinstance(chosen, str) and chosen else root / "models"
 

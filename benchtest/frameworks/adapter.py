@@ -1,0 +1,127 @@
+"""What is particular to one kind of server. A new one is a file in adapters/ and a row in the registry."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from benchtest.chat.cancel import Cancel
+from benchtest.chat.target import Quirks
+from benchtest.frameworks import programs
+from benchtest.frameworks.peer import Peer, Sighting
+from benchtest.frameworks.server import Order
+from benchtest.home import Home
+from benchtest.models.model import Model
+
+HOST = "127.0.0.1"
+FOLDER_FORMATS = ("mlx", "safetensors")
+# The longest cell cap. A server's own time-outs are raised to it, so that none cuts a slow prefill.
+LONGEST_CELL_S = 6 * 3600
+
+
+@dataclass(frozen=True)
+class Start:
+    """An order, with all that was settled before the command is made."""
+
+    order: Order
+    model: Model
+    program: Path
+    port: int
+    cancel: Cancel
+
+    @property
+    def model_name(self) -> str:
+        """An id for servers that let us choose one. A snapshot's folder is named by a hash."""
+        return (
+            re.sub(r"[^\w.+-]", "-", self.model.id.rpartition("/")[2].partition("@")[0], flags=re.ASCII)
+            or "model"
+        )
+
+
+@dataclass(frozen=True)
+class Shared:
+    """Commands for a service that is the user's, and not a child of ours."""
+
+    port: int
+    before: tuple[tuple[str, ...], ...]
+    undo: tuple[tuple[str, ...], ...]
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: tuple[str, ...]
+    model_id: str
+    """What requests must name."""
+    notes: tuple[str, ...] = ()
+    """What a reader of the results should know."""
+    env: dict[str, str] = field(default_factory=dict)
+    shared: Shared | None = None
+    """Set when `argv` only asks a service to load the model, and then exits."""
+
+
+class Adapter(Protocol):
+    """Subclass it to get the defaults."""
+
+    id: str
+    name: str
+    port: int
+    program_name: str
+    install_command: str
+    repository: str | None = None
+    """On GitHub, as owner/name, for `benchtest releases`."""
+    formats: tuple[str, ...] = FOLDER_FORMATS
+    """Best first."""
+    package: str | None = None
+    """Its Python distribution, whose version can be read without running it."""
+    apple_only: bool = False
+    takes_draft: bool = False
+    switches_cache: bool = True
+    """Whether the prompt cache can be turned off."""
+    unloads_on_unknown_id: bool = False
+    private_home: bool = False
+    """Only where nothing else keeps it out of the user's files: a private HOME breaks pyenv's shims."""
+    own_variables: tuple[str, ...] = ()
+    """Prefixes of the environment variables that would change its settings, and so are not inherited."""
+
+    def command(self, start: Start) -> Command:
+        """May write in `start.order.state_dir`, and raise StartError."""
+
+    def look(self, peer: Peer) -> Sighting | None:
+        """None unless the server is of this kind. Sends nothing that could change it."""
+
+    def environment(self, order: Order, port: int) -> dict[str, str]:
+        """Also set when a `start_cmd` replaces the command."""
+        return {}
+
+    def quirks(self, order: Order | None) -> Quirks:
+        """`order` is None for an endpoint."""
+        return Quirks()
+
+    def prepare(self, peer: Peer, order: Order) -> tuple[str, ...]:
+        """Runs once a server of ours listens, before its first completion. Gives notes."""
+        return ()
+
+    def places(self, home: Home) -> tuple[Path, ...]:
+        """Where its installers put it, when that is not on PATH."""
+        return ()
+
+    def find(self, home: Home) -> Path | None:
+        return next(iter(programs.candidates(self.program_name, self.places(home))), None)
+
+    def ask_version(self, program: Path, cancel: Cancel) -> str | None:
+        return programs.version_in(programs.output((str(program), "--version"), cancel))
+
+    def cannot_serve(self, model: Model) -> str | None:
+        if model.format not in self.formats:
+            wanted = "GGUF files" if "gguf" in self.formats else "MLX and safetensors folders"
+            return f"{self.name} serves only {wanted}."
+        if model.store == "ollama" and model.format != "gguf":
+            return "Only Ollama can read the models of its MLX engine."
+        if model.mtplx_pack and (model.path / "mtplx_pair.json").exists():
+            return "Only MTPLX can read a target and assistant pair."
+        return None
+
+    def cannot_draft(self, draft: Model) -> str | None:
+        return self.cannot_serve(draft)

@@ -1,0 +1,87 @@
+"""llama.cpp's llama-server."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from benchtest.chat.cancel import Cancel
+from benchtest.chat.target import Quirks
+from benchtest.frameworks import programs
+from benchtest.frameworks.adapter import HOST, LONGEST_CELL_S, Adapter, Command, Start
+from benchtest.frameworks.peer import Loaded, Peer, Sighting, count, dig, objects, text
+from benchtest.frameworks.server import Order
+from benchtest.models.model import Model
+
+
+class LlamaCpp(Adapter):
+    id = "llamacpp"
+    name = "llama.cpp"
+    port = 7007
+    repository = "ggml-org/llama.cpp"
+    program_name = "llama-server"
+    install_command = "brew install llama.cpp"
+    formats = ("gguf",)
+    takes_draft = True
+    own_variables = ("LLAMA_",)
+
+    def command(self, start: Start) -> Command:
+        order = start.order
+        argv = [
+            str(start.program),
+            "--model",
+            str(start.model.path),
+            "--host",
+            HOST,
+            "--port",
+            str(start.port),
+        ]
+        argv += ["--ctx-size", str(order.ctx_tokens), "--parallel", str(order.parallel), "--jinja"]
+        argv += ["--no-context-shift", "--timeout", str(LONGEST_CELL_S)]
+        # As variables, which a build that lacks the setting ignores, where a flag would be fatal.
+        env = {"LLAMA_OFFLINE": "1"}
+        if order.parallel > 1:
+            argv.append("--kv-unified")  # or each slot would get only its share of the context
+        if not order.prompt_cache:
+            env["LLAMA_ARG_CACHE_RAM"] = "0"
+        if order.draft:
+            argv += ["--model-draft", str(order.draft.path)]
+            env["LLAMA_ARG_SPEC_TYPE"] = _speculation_type(order.draft)
+        return Command(tuple(argv), start.model.path.name, env=env)
+
+    def quirks(self, order: Order | None) -> Quirks:
+        return Quirks(
+            extra_body={"cache_prompt": False} if order and not order.prompt_cache else {},
+            thinking_level_key="chat_template_kwargs.reasoning_effort",
+            continue_body={},
+            force_length_body={"ignore_eos": True},
+        )
+
+    def look(self, peer: Peer) -> Sighting | None:
+        if peer.server_header != "llama.cpp":
+            return None
+        props = peer.get("/props")
+        if not peer.models or dig(props, "role") == "router":
+            loading = peer.listing is not None and peer.listing.status == 503
+            return Sighting(version=text(props, "build_info"), busy=loading)
+        slots = [slot.get("speculative") for slot in objects(peer.get("/slots"))]
+        loaded = Loaded(
+            peer.models[0]["id"],
+            text(props, "model_path"),
+            count(props, "default_generation_settings", "n_ctx") or count(peer.models[0], "meta", "n_ctx"),
+            speculation=any(slots) if slots and None not in slots else None,
+        )
+        return Sighting((loaded,), text(props, "build_info"))
+
+    def ask_version(self, program: Path, cancel: Cancel) -> str | None:
+        """In the form that the running server gives."""
+        match = re.search(
+            r"version: (\d+) \((\w+)\)", said := programs.output((str(program), "--version"), cancel)
+        )
+        return f"b{match[1]}-{match[2]}" if match else programs.version_in(said.replace("version: ", ""))
+
+
+def _speculation_type(draft: Model) -> str:
+    if draft.role != "draft":
+        return "draft-simple"
+    return "draft-eagle3" if "eagle" in (draft.architecture or "") else "draft-mtp"

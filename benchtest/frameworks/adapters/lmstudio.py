@@ -1,0 +1,80 @@
+"""LM Studio. It is the user's own service: benchtest loads one model into it, and unloads only that."""
+
+from __future__ import annotations
+
+import json
+import os
+import plistlib
+from pathlib import Path
+
+from benchtest.chat.cancel import Cancel
+from benchtest.chat.target import Json
+from benchtest.frameworks import programs
+from benchtest.frameworks.adapter import Adapter, Command, Shared, Start
+from benchtest.frameworks.peer import Loaded, Peer, Sighting, count, dig, objects, text
+from benchtest.frameworks.server import StartError
+from benchtest.home import Home
+from benchtest.models.model import Model
+from benchtest.models.stores import lmstudio_home
+
+APP_INFO = Path("/Applications/LM Studio.app/Contents/Info.plist")
+
+
+class LmStudio(Adapter):
+    id = "lmstudio"
+    name = "LM Studio"
+    port = 1234
+    program_name = "lms"
+    install_command = "brew install --cask lm-studio && open -a 'LM Studio'"
+    formats = ("mlx", "gguf", "safetensors")
+    switches_cache = False
+
+    def places(self, home: Home) -> tuple[Path, ...]:
+        return (lmstudio_home() / "bin/lms",)
+
+    def ask_version(self, program: Path, cancel: Cancel) -> str | None:
+        """`lms` knows only its own commit, so the app's version is read from its bundle."""
+        try:
+            return text(plistlib.loads(APP_INFO.read_bytes()), "CFBundleShortVersionString")
+        except (OSError, ValueError):
+            return None
+
+    def cannot_serve(self, model: Model) -> str | None:
+        return None if model.store == "lmstudio" else "LM Studio serves only the models in its own folder."
+
+    def command(self, start: Start) -> Command:
+        lms, order = str(start.program), start.order
+        status = _status(lms, start.cancel)
+        running = status.get("running") is True
+        identifier = f"benchtest-{os.urandom(4).hex()}"  # so that the unload can match nothing else
+        # Without --exact it loads the first model whose name is similar.
+        argv = [lms, "load", start.model.store_name or "", "--exact", "--identifier", identifier]
+        argv += ["--context-length", str(order.ctx_tokens)]
+        notes = ("LM Studio applies the settings saved in the app, and its memory figure includes the app.",)
+        # No --port: it would remember it.
+        shared = Shared(
+            count(status, "port") or self.port,
+            before=() if running else ((lms, "server", "start"),),
+            undo=((lms, "unload", identifier), *(() if running else ((lms, "server", "stop"),))),
+        )
+        return Command(tuple(argv), identifier, notes, shared=shared)
+
+    def look(self, peer: Peer) -> Sighting | None:
+        if dig(peer.get("/lmstudio-greeting"), "lmstudio") is not True:
+            return None
+        loaded = (
+            Loaded(name, None, count(entry, "loaded_context_length"), text(entry, "quantization"))
+            for entry in objects(dig(peer.get("/api/v0/models"), "data"))
+            if entry.get("state") == "loaded" and (name := text(entry, "id"))
+        )
+        return Sighting(tuple(loaded))
+
+
+def _status(lms: str, cancel: Cancel) -> Json:
+    said = programs.output((lms, "server", "status", "--json"), cancel)
+    try:
+        return dict(json.JSONDecoder().raw_decode(said, said.index("{"))[0])
+    except ValueError:
+        raise StartError(
+            cancel.reason or "`lms server status` gave no status. Open LM Studio once, and try again."
+        ) from None

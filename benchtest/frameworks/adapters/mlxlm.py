@@ -1,0 +1,88 @@
+"""mlx-lm's server."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from benchtest.chat.cancel import Cancel
+from benchtest.chat.target import Quirks
+from benchtest.frameworks import programs
+from benchtest.frameworks.adapter import HOST, Adapter, Command, Start
+from benchtest.frameworks.end_tokens import never_end
+from benchtest.frameworks.peer import Loaded, Peer, Sighting
+from benchtest.frameworks.server import Order
+from benchtest.home import Home
+from benchtest.machine import neighbours
+from benchtest.models.model import Model
+
+# Any other id but the exact --model string makes it drop its model and its prompt cache.
+DEFAULT_MODEL = "default_model"
+
+
+class MlxLm(Adapter):
+    id = "mlxlm"
+    name = "mlx-lm"
+    port = 7006
+    repository = "ml-explore/mlx-lm"
+    program_name = "mlx_lm.server"
+    install_command = "benchtest starter"
+    package = "mlx-lm"
+    takes_draft = True
+    unloads_on_unknown_id = True
+    own_variables = ("MLXLM_",)
+
+    def places(self, home: Home) -> tuple[Path, ...]:
+        return (home.starter / "venv/bin" / self.program_name,)
+
+    def ask_version(self, program: Path, cancel: Cancel) -> str | None:
+        return programs.version_in(programs.output((str(program.with_name("mlx_lm")), "--version"), cancel))
+
+    def cannot_draft(self, draft: Model) -> str | None:
+        if draft.role == "draft":
+            return "mlx-lm drafts only with a whole small model, not with an MTP head or an assistant."
+        return self.cannot_serve(draft)
+
+    def command(self, start: Start) -> Command:
+        order = start.order
+        argv = [
+            str(start.program),
+            "--model",
+            str(start.model.path),
+            "--host",
+            HOST,
+            "--port",
+            str(start.port),
+        ]
+        argv += ["--max-tokens", str(order.max_tokens)]
+        if not order.prompt_cache:
+            argv += ["--prompt-cache-size", "0"]
+        if order.draft:
+            argv += ["--draft-model", str(order.draft.path)]
+        # Its list of models fails without a hub cache, and scans all of one that exists.
+        (hub := order.state_dir / "hub").mkdir(exist_ok=True)
+        notes = ("mlx-lm enforces no context limit: it reads a longer prompt whole.",)
+        return Command(tuple(argv), DEFAULT_MODEL, notes, {"HF_HUB_CACHE": str(hub)})
+
+    def quirks(self, order: Order | None) -> Quirks:
+        return Quirks(
+            unsupported=("seed",) if order and order.parallel > 1 else (),  # a seed turns batching off
+            thinking_level_key="chat_template_kwargs.reasoning_effort",
+            force_length_body=never_end(order),
+        )
+
+    def look(self, peer: Peer) -> Sighting | None:
+        """Over HTTP it shows neither its name nor what it has loaded, so its command line must tell."""
+        if not peer.server_header.startswith("BaseHTTP/"):
+            return None
+        if neighbours.server_name(peer.command_line) != self.name:
+            return None
+        line = " ".join(peer.command_line)
+        scripts = [Path(word) for word in peer.command_line[:2] if word.endswith(f"/{self.program_name}")]
+        version = programs.package_version(scripts[0], self.name) if scripts else None
+        if not (model := re.search(r" --model[ =](.+?)(?= --|$)", line)):
+            return Sighting(version=version)
+        # It lists a local model last, by its full path.
+        paths = [entry["id"] for entry in peer.models[-1:] if entry["id"].startswith("/")]
+        loaded = Loaded(DEFAULT_MODEL, paths[0] if paths else model[1], speculation=" --draft-model" in line)
+        return Sighting((loaded,), version)

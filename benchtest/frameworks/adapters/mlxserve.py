@@ -1,0 +1,90 @@
+"""MLX-Serve, the native binary. An unrelated Python package installs a script of the same name."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from benchtest.chat.cancel import Cancel
+from benchtest.chat.target import Quirks
+from benchtest.frameworks import programs
+from benchtest.frameworks.adapter import FOLDER_FORMATS, HOST, LONGEST_CELL_S, Adapter, Command, Start
+from benchtest.frameworks.peer import Loaded, Peer, Sighting, count, dig, text
+from benchtest.frameworks.server import Order
+from benchtest.home import Home
+from benchtest.models.model import Model
+
+
+class MlxServe(Adapter):
+    id = "mlxserve"
+    name = "MLX-Serve"
+    port = 7004
+    repository = "ddalcu/mlx-serve"
+    program_name = "mlx-serve"
+    install_command = (
+        "brew tap ddalcu/mlx-serve https://github.com/ddalcu/mlx-serve && brew install mlx-serve"
+    )
+    formats = (*FOLDER_FORMATS, "gguf")
+    apple_only = True
+    takes_draft = True
+    private_home = True  # ~/.mlx-serve/model-settings.json outranks the flags
+    own_variables = ("MLX_SERVE_",)
+
+    def find(self, home: Home) -> Path | None:
+        found = programs.candidates(self.program_name)
+        return next((path for path in found if {"--serve", "--ctx-size"} <= _flags(path, Cancel())), None)
+
+    def cannot_serve(self, model: Model) -> str | None:
+        if model.format == "gguf" and model.path.suffix != ".gguf":
+            return "MLX-Serve tells a GGUF file by its extension, which Ollama's blobs lack."
+        return super().cannot_serve(model)
+
+    def cannot_draft(self, draft: Model) -> str | None:
+        if draft.role != "draft" or draft.format == "gguf" or (draft.architecture or "").endswith("_mtp"):
+            return (
+                "MLX-Serve drafts only with Gemma assistants and DFlash models, or a head inside the model."
+            )
+        return None
+
+    def command(self, start: Start) -> Command:
+        order = start.order
+        argv = [str(start.program), "--model", str(start.model.path), "--serve", "--host", HOST]
+        argv += ["--port", str(start.port), "--ctx-size", str(order.ctx_tokens)]
+        if not order.prompt_cache:
+            argv += ["--prefix-cache-entries", "0"]
+        if order.draft:
+            argv += ["--drafter", str(order.draft.path)]
+        # An unknown flag is fatal, so these go only to a build that lists them.
+        optional = {"--log-file": "off", "--timeout": str(LONGEST_CELL_S)}
+        if order.parallel > 1:
+            optional["--max-concurrent"] = str(order.parallel)
+        known = _flags(start.program, start.cancel)
+        argv += [word for flag, value in optional.items() if flag in known for word in (flag, value)]
+        notes = (
+            "As it ships, MLX-Serve drafts from the prompt, repairs tool arguments, cuts looping replies "
+            "short, and requantises bf16 attention weights for decoding.",
+        )
+        return Command(tuple(argv), start.model.path.name.removesuffix(".gguf"), notes)
+
+    def quirks(self, order: Order | None) -> Quirks:
+        return Quirks(continue_body={"continue_final_message": True})
+
+    def look(self, peer: Peer) -> Sighting | None:
+        if not (models := peer.owned_by("mlx-serve")):
+            return None
+        loaded = (
+            Loaded(
+                entry["id"],
+                ctx_tokens=count(entry, "meta", "context_length"),
+                quantisation=text(entry, "meta", "quantization"),
+                # Without either it may still draft from the prompt, which it does not report here.
+                speculation=any(dig(entry, "meta", key) for key in ("mtp_loaded", "drafter_loaded")) or None,
+            )
+            for entry in models
+            if entry.get("loaded", True)
+        )
+        return Sighting(tuple(loaded))
+
+
+def _flags(program: Path, cancel: Cancel) -> set[str]:
+    return set(re.findall(r"--[a-z][\w-]*", programs.output((str(program), "--help"), cancel)))

@@ -1,0 +1,83 @@
+"""MLX-VLM's server, which serves text-only models too."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+from benchtest.chat.cancel import Cancel
+from benchtest.chat.target import Quirks
+from benchtest.frameworks.adapter import HOST, Adapter, Command, Start
+from benchtest.frameworks.end_tokens import never_end
+from benchtest.frameworks.peer import Loaded, Peer, Sighting, count, dig, text
+from benchtest.frameworks.server import Order
+from benchtest.models.model import Model
+
+# Its defaults: a pool of 2,048 blocks of 16 tokens.
+CACHE_BLOCK_TOKENS = 16
+MIN_CACHE_BLOCKS = 2048
+
+
+class MlxVlm(Adapter):
+    id = "mlxvlm"
+    name = "MLX-VLM"
+    port = 7003
+    repository = "Blaizzy/mlx-vlm"
+    program_name = "mlx_vlm.server"
+    install_command = "uv tool install mlx-vlm" + ("" if sys.platform == "darwin" else ' --with "mlx[cpu]"')
+    package = "mlx-vlm"
+    takes_draft = True
+    unloads_on_unknown_id = True
+    own_variables = (
+        *("MLX_VLM_", "APC_", "KV_", "MAX_KV_SIZE", "QUANTIZED_KV_START", "PREFILL_STEP_SIZE"),
+        *("TOP_LOGPROBS_K", "EXPERT_CACHE_GB", "MLX_TRUST_REMOTE_CODE"),
+    )
+
+    def ask_version(self, program: Path, cancel: Cancel) -> str | None:
+        return None  # it has no such flag, and names its version in every reply
+
+    def cannot_draft(self, draft: Model) -> str | None:
+        if draft.role != "draft" and not (draft.architecture or "").startswith("qwen3_5"):
+            return "MLX-VLM drafts only with MTP, DFlash or EAGLE-3 weights."
+        return self.cannot_serve(draft)
+
+    def environment(self, order: Order, port: int) -> dict[str, str]:
+        return {
+            "APC_ENABLED": str(int(order.prompt_cache)),
+            "APC_DISK_ENABLED": "0",
+            "APC_NUM_BLOCKS": str(max(MIN_CACHE_BLOCKS, order.ctx_tokens // CACHE_BLOCK_TOKENS)),
+            "MLX_VLM_CACHE_HOME": str(order.state_dir / "cache"),
+            "MLX_VLM_TOKEN_QUEUE_TIMEOUT": "0",  # or it gives up on a prefill after 10 minutes
+        }
+
+    def command(self, start: Start) -> Command:
+        order, path = start.order, str(start.model.path)
+        argv = [str(start.program), "--model", path, "--host", HOST, "--port", str(start.port)]
+        argv += ["--max-tokens", str(order.max_tokens), "--max-kv-size", str(order.ctx_tokens)]
+        if order.draft:
+            argv += ["--draft-model", str(order.draft.path)]
+        return Command(tuple(argv), path, env={"HF_HUB_CACHE": str(order.state_dir / "hub")})
+
+    def quirks(self, order: Order | None) -> Quirks:
+        return Quirks(
+            extra_body={"context_management": []},  # or it summarises long conversations, unseen
+            continue_body={"continue_final_message": True},
+            force_length_body=never_end(order),
+            budget_includes_output=True,
+        )
+
+    def look(self, peer: Peer) -> Sighting | None:
+        product, _, version = peer.server_header.partition("/")
+        if product != "mlx_vlm":
+            return None
+        health = peer.health
+        model = text(health, "loaded_model")
+        context = count(health, "effective_context_limit") or count(health, "configured_context_limit")
+        failures = dig(health, "preload_failures")
+        errors = [text(entry, "error") for entry in failures.values()] if isinstance(failures, dict) else []
+        return Sighting(
+            (Loaded(model, ctx_tokens=context),) if model else (),
+            version or None,
+            busy=dig(health, "preload_in_progress") is True,
+            failure=errors[0] if errors and not model else None,
+        )

@@ -1,0 +1,75 @@
+"""MTPLX, whose MTP head ships inside the model."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from benchtest.chat.target import Quirks
+from benchtest.frameworks.adapter import HOST, Adapter, Command, Start
+from benchtest.frameworks.peer import Loaded, Peer, Sighting, count, dig, text
+from benchtest.frameworks.server import Order
+from benchtest.home import Home
+from benchtest.models.model import Model
+
+
+class Mtplx(Adapter):
+    id = "mtplx"
+    name = "MTPLX"
+    port = 7002
+    repository = "youssofal/MTPLX"
+    program_name = "mtplx"
+    install_command = "brew install youssofal/mtplx/mtplx"
+    package = "mtplx"
+    apple_only = True
+    own_variables = ("MTPLX_",)
+
+    def places(self, home: Home) -> tuple[Path, ...]:
+        return (Path.home() / ".mtplx/bin/mtplx", Path.home() / ".local/bin/mtplx")
+
+    def cannot_serve(self, model: Model) -> str | None:
+        if model.mtplx_pack:
+            return None
+        if model.store != "mtplx" and not (model.architecture or "").startswith(("qwen3_5", "qwen3_next")):
+            return "MTPLX serves its own packs, and the Qwen families that it has an MTP runtime for."
+        return super().cannot_serve(model)
+
+    def environment(self, order: Order, port: int) -> dict[str, str]:
+        return {
+            "MTPLX_WARMUP_BACKGROUND": "0",  # or its warm-up would go on during the first cell
+            "MTPLX_STREAM_PACER": "0",  # it would hold tokens back to make the stream look even
+            "MTPLX_STREAM_STALL_DEADLINE_S": "0",
+            "MTPLX_REQUEST_LOG_JSONL": "off",
+            "MTPLX_FLIGHT_RECORDER": "off",
+        }
+
+    def command(self, start: Start) -> Command:
+        order, state = start.order, start.order.state_dir
+        argv = [str(start.program), "serve", "--model", str(start.model.path), "--model-id", start.model_name]
+        argv += ["--host", HOST, "--port", str(start.port), "--context-window", str(order.ctx_tokens)]
+        argv += ["--max-tokens", str(order.max_tokens), "--ssd-session-cache", "off"]
+        argv += ["--no-stats-footer", "--no-auth", "--yes"]
+        # Files that do not exist, in place of the user's saved settings and tuning.
+        env = {
+            "MTPLX_CONFIG": str(state / "config.toml"),
+            "MTPLX_TUNE_STATE": str(state / "tuning.json"),
+            "MTPLX_APP_SETTINGS_PATH": str(state / "settings.json"),
+        }
+        notes = ("MTPLX serves one request at a time, as it ships.",) if order.parallel > 1 else ()
+        return Command(tuple(argv), start.model_name, notes, env)
+
+    def quirks(self, order: Order | None) -> Quirks:
+        bypass = order is not None and not order.prompt_cache
+        return Quirks(extra_body={"metadata": {"cache_mode": "bypass"}} if bypass else {})
+
+    def look(self, peer: Peer) -> Sighting | None:
+        if not (models := peer.owned_by("mtplx")):
+            return None
+        mode = text(peer.health, "generation_mode")  # "ar" when the model turned out to have no head
+        loaded = Loaded(
+            models[0]["id"],
+            text(peer.health, "model_path"),
+            count(models[0], "context_length"),
+            speculation=mode == "mtp" if mode else None,
+        )
+        warming = dig(peer.health, "warmup", "background", "state") in ("pending", "running")
+        return Sighting((loaded,), busy=warming)

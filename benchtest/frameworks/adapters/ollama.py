@@ -1,0 +1,90 @@
+"""Ollama, on a private store that links to the user's weights."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from benchtest.chat.cancel import Cancel
+from benchtest.chat.target import Quirks
+from benchtest.frameworks import programs
+from benchtest.frameworks.adapter import HOST, LONGEST_CELL_S, Adapter, Command, Start
+from benchtest.frameworks.adapters.ollama_store import IMPORTED_NAME, PrivateStore
+from benchtest.frameworks.peer import Loaded, Peer, Sighting, count, dig, objects, text
+from benchtest.frameworks.server import Order
+from benchtest.home import Home
+from benchtest.models.model import Model
+
+
+class Ollama(Adapter):
+    id = "ollama"
+    name = "Ollama"
+    port = 7008
+    repository = "ollama/ollama"
+    program_name = "ollama"
+    install_command = "brew install ollama"
+    formats = ("gguf",)
+    switches_cache = False
+    private_home = True  # its first start writes a key pair
+    own_variables = ("OLLAMA_",)
+
+    def places(self, home: Home) -> tuple[Path, ...]:
+        return (Path("/Applications/Ollama.app/Contents/Resources/ollama"),)
+
+    def ask_version(self, program: Path, cancel: Cancel) -> str | None:
+        """It would ask the user's server, so it is pointed at a port where nothing can listen."""
+        said = programs.output(("env", f"OLLAMA_HOST={HOST}:0", str(program), "--version"), cancel)
+        return programs.version_in(said.rpartition("version is ")[2])
+
+    def cannot_serve(self, model: Model) -> str | None:
+        if model.store == "ollama":
+            return None
+        if re.search(r"-\d{5}-of-\d{5}\.gguf$", model.path.name):
+            return "Ollama cannot read a GGUF file that is split in parts."
+        return super().cannot_serve(model)
+
+    def environment(self, order: Order, port: int) -> dict[str, str]:
+        return {
+            "OLLAMA_HOST": f"{HOST}:{port}",
+            "OLLAMA_CONTEXT_LENGTH": str(order.ctx_tokens),
+            "OLLAMA_NUM_PARALLEL": str(order.parallel),
+            "OLLAMA_KEEP_ALIVE": "-1",  # or a cell after a pause would pay for a reload
+            "OLLAMA_LOAD_TIMEOUT": f"{LONGEST_CELL_S}s",
+            "OLLAMA_NOPRUNE": "1",  # it deletes unreferenced blobs at start, half-done downloads too
+            "OLLAMA_NO_CLOUD": "1",
+        }
+
+    def command(self, start: Start) -> Command:
+        store = _store(start.order)
+        name = store.adopt(start.model) if start.model.store == "ollama" else IMPORTED_NAME
+        notes = ["Ollama cuts a prompt that is too long without an error, and does not report cache hits."]
+        if start.order.parallel > 1:
+            notes.append(f"It holds {start.order.parallel} whole contexts, one for each request at once.")
+        return Command((str(start.program), "serve"), name, tuple(notes), {"OLLAMA_MODELS": str(store.root)})
+
+    def prepare(self, peer: Peer, order: Order) -> tuple[str, ...]:
+        if order.model is None or order.model.store == "ollama":
+            return ()
+        if _store(order).import_gguf(order.model.path, peer):
+            return ("The GGUF file was imported, so its chat template is Ollama's nearest match.",)
+        return ("The GGUF file was imported, and Ollama matched no chat template to it. Check the replies.",)
+
+    def quirks(self, order: Order | None) -> Quirks:
+        # A model that can think does so by default, and one that cannot refuses to be asked.
+        return Quirks(thinking_on={}, thinking_off={"reasoning_effort": "none"})
+
+    def look(self, peer: Peer) -> Sighting | None:
+        version = text(peer.get("/api/version"), "version")
+        running = dig(peer.get("/api/ps"), "models") if version else None
+        if not isinstance(running, list):
+            return None
+        loaded = (
+            Loaded(name, None, count(entry, "context_length"), text(entry, "details", "quantization_level"))
+            for entry in objects(running)
+            if (name := text(entry, "name"))
+        )
+        return Sighting(tuple(loaded), version)
+
+
+def _store(order: Order) -> PrivateStore:
+    return PrivateStore(order.state_dir / "models")

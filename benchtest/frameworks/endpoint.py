@@ -1,0 +1,192 @@
+"""Servers that are already running, named by URL. benchtest measures them and never changes them."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+from dataclasses import replace
+from urllib.parse import quote, urlsplit
+
+from benchtest.chat.cancel import Cancel
+from benchtest.chat.http import TRANSPORT_ERRORS, exchange
+from benchtest.chat.reply import Reply
+from benchtest.chat.target import Json, Quirks, Target
+from benchtest.errors import InputError
+from benchtest.frameworks import ports
+from benchtest.frameworks.adapter import Adapter
+from benchtest.frameworks.environment import hide, is_sendable
+from benchtest.frameworks.peer import Loaded, Peer, Sighting, count
+from benchtest.frameworks.readiness import deadline
+from benchtest.frameworks.registry import recognise
+from benchtest.frameworks.running import Borrowed
+from benchtest.frameworks.server import Server, StartError
+from benchtest.frameworks.warmup import Terms, negotiate
+from benchtest.results.plan import Endpoint
+from benchtest.results.records import Recipe
+
+MAX_URL_CHARS = 2000
+LISTING_TIMEOUT_S = 20
+RETRY_WAITS_S = (0.5, 2, 5)
+
+_EXAMPLE = "Write it like http://127.0.0.1:8080/v1."
+_ROUTE = re.compile(r"/(chat/completions|completions|messages|models)$")
+_CONTEXT_KEYS = ("max_model_len", "context_length", "context_window", "max_input_tokens")
+_KEY_FIX = "Give its key in the dashboard, or name the environment variable that holds it (key_env)."
+
+
+def normalise_url(url: str) -> str:
+    """The base that `/chat/completions` or `/messages` follows. A refusal never repeats the URL."""
+    url = url.strip()
+    if len(url) > MAX_URL_CHARS:
+        raise InputError(f"The endpoint's URL is over {MAX_URL_CHARS:,} characters. {_EXAMPLE}")
+    if "?" in url or "@" in url.split("://")[-1].partition("/")[0]:
+        raise InputError(
+            "An endpoint's URL may hold no user name, password or query, because it is saved with the "
+            f"results. Remove that part. {_KEY_FIX}"
+        )
+    try:
+        parts = urlsplit(url if "://" in url else f"//{url}")
+        host, port = (parts.hostname or "").encode("idna").decode(), parts.port
+    except ValueError:
+        host = ""
+    if not re.fullmatch(r"[\w.:%-]+", host) or port == 0 or parts.scheme not in ("", "http", "https"):
+        raise InputError(f"The endpoint is not an http or https URL with a valid host and port. {_EXAMPLE}")
+    scheme = parts.scheme or ("http" if port not in (None, 443) or _is_nearby(host) else "https")
+    path = _ROUTE.sub("", quote(parts.path, safe="/%:@~+=,", errors="replace").rstrip("/")) or "/v1"
+    return f"{scheme}://{f'[{host}]' if ':' in host else host}{f':{port}' if port else ''}{path}"
+
+
+def target_of(endpoint: Endpoint, key: str | None, model: str = "") -> Target:
+    key = (key or "").strip() or None
+    if key and not is_sendable(key):
+        raise InputError("The endpoint's key holds a space or a character that is not ASCII. Copy it again.")
+    return Target(normalise_url(endpoint.url), model, key, Quirks(protocol=endpoint.protocol))
+
+
+def list_models(endpoint: Endpoint, key: str | None) -> tuple[str, ...]:
+    """What the server offers, with those that it has in memory first."""
+    with deadline(Cancel(), LISTING_TIMEOUT_S) as limit:
+        peer = Peer(target_of(endpoint, key), limit)
+        url = peer.target.base_url
+        if peer.listing is None:
+            raise InputError(
+                f"Nothing answers at {url}: {_silence(peer)}. Check the URL, and that it is running."
+            )
+        if peer.listing.status in (401, 403):
+            raise InputError(f"{url} refused {'the key' if key else 'a request with no key'}. {_KEY_FIX}")
+        loaded = recognise(peer)[1].loaded
+    listed = [entry["id"] for entry in peer.models] or [each.source or each.id for each in loaded]
+    if not listed:
+        raise InputError(
+            f"{url}/models lists no models (HTTP {peer.listing.status}). Check that the URL ends where "
+            "the API begins, usually in /v1, and that a model is loaded; or name the model yourself."
+        )
+    return tuple(sorted(dict.fromkeys(listed), key=lambda name: _held(loaded, name) is None))
+
+
+def connect(
+    endpoint: Endpoint, model: str, key: str | None, cancel: Cancel, timeout_s: float, thinking: bool = False
+) -> Server:
+    """`thinking` is the run's setting, so that the warm-up tries the keys that the run will send."""
+    try:
+        target = target_of(endpoint, key, model)
+    except InputError as error:
+        raise StartError(str(error)) from None
+    with deadline(cancel, timeout_s) as limit:
+        peer, adapter, sighting = _settled(target, limit)
+        entry = next((entry for entry in peer.models if Loaded(entry["id"]).is_named(model)), None)
+        held = _held(sighting.loaded, model)
+        if adapter and adapter.unloads_on_unknown_id and not (held or entry):
+            offered = ", ".join(entry["id"] for entry in peer.models[-10:])
+            raise StartError(
+                f'{target.base_url} has no model "{model}", and asking would unload the one that it has. '
+                f"Choose from: {offered}."
+            )
+        target = replace(target, model=held.id if held else model, quirks=_quirks(endpoint, adapter))
+        terms = _warm_up(target, limit, thinking)
+        if adapter:  # the warm-up may have loaded the model
+            sighting = adapter.look(Peer(target, limit)) or sighting
+    notes = ["benchtest did not start this server, so its settings are unknown.", *terms.notes]
+    answered_as = terms.answer.reply.model
+    if peer.models and not (held or entry):
+        notes.append(f'It does not list "{model}", and answered as "{answered_as or "an unnamed model"}".')
+    loaded = (
+        _held(sighting.loaded, target.model) or _held(sighting.loaded, answered_as or "") or Loaded(model)
+    )
+    recipe = Recipe(
+        framework_id=adapter.id if adapter else None,
+        framework_version=sighting.version,
+        warmup_s=terms.answer.duration_s,
+        quantisation=loaded.quantisation,
+        speculation=loaded.speculation,
+        ctx_tokens=loaded.ctx_tokens or next(filter(None, (count(entry, k) for k in _CONTEXT_KEYS)), None),
+        notes=tuple(notes),
+    )
+    port = ports.local_port(target.base_url)
+    return Borrowed(
+        endpoint.name or target.base_url, terms.target, recipe, ports.holders(port) if port else ()
+    )
+
+
+def _settled(target: Target, limit: Cancel) -> tuple[Peer, Adapter | None, Sighting]:
+    """A look at the server once it is no longer loading."""
+    while True:
+        peer = Peer(target, limit)
+        adapter, sighting = recognise(peer) if peer.listing else (None, Sighting())
+        if not sighting.busy or limit.wait(1):
+            return peer, adapter, sighting
+
+
+def _quirks(endpoint: Endpoint, adapter: Adapter | None) -> Quirks:
+    if endpoint.protocol == "openai":
+        return adapter.quirks(None) if adapter else Quirks()
+
+    def switch(on: bool) -> Json:
+        template = {"chat_template_kwargs": {"enable_thinking": on}} if adapter else {}
+        return {"thinking": {"type": "enabled" if on else "disabled"}, **template}
+
+    return Quirks(protocol="anthropic", thinking_on=switch(True), thinking_off=switch(False))
+
+
+def _warm_up(target: Target, limit: Cancel, thinking: bool) -> Terms:
+    terms = negotiate(target, limit, thinking)
+    for wait_s in RETRY_WAITS_S:
+        if not (terms.answer.reply.http_status and terms.answer.may_pass) or limit.wait(wait_s):
+            break
+        terms = negotiate(target, limit, thinking)
+    if error := terms.answer.reply.error:
+        message = f"{target.base_url} failed a warm-up: {error.rstrip('.')}. {_advice(terms.answer.reply)}"
+        raise StartError(hide(message, [target.key or ""]).strip())
+    return terms
+
+
+def _advice(reply: Reply) -> str:
+    if reply.http_status is None:
+        return "Check the URL, and that the server is running."
+    if reply.http_status in (401, 403):
+        return _KEY_FIX
+    if 300 <= reply.http_status < 400:
+        return "Redirects are not followed: give the URL that it redirects to."
+    return "Check the URL's path, the protocol and the model's name." if reply.http_status == 404 else ""
+
+
+def _held(loaded: tuple[Loaded, ...], name: str) -> Loaded | None:
+    return next((each for each in loaded if each.is_named(name)), None)
+
+
+def _silence(peer: Peer) -> str:
+    """Why a request gets no answer, which `fetch` does not keep."""
+    try:
+        with exchange(f"{peer.target.base_url}/models", timeout_s=3):
+            return "it answered too late"
+    except TRANSPORT_ERRORS as error:
+        return str(error) or type(error).__name__
+
+
+def _is_nearby(host: str) -> bool:
+    """An address or a name on the local network, where servers rarely have certificates."""
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return "." not in host or host.endswith((".local", ".lan", ".home.arpa", ".internal"))
+    return True

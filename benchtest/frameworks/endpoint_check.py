@@ -1,0 +1,140 @@
+"""What an endpoint can do, and what each gap costs a measurement: `benchtest doctor --endpoint`."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import replace
+
+from benchtest.chat import thinking
+from benchtest.chat.cancel import Cancel
+from benchtest.chat.http import fetch
+from benchtest.chat.reply import Reply
+from benchtest.chat.target import Json, Target
+from benchtest.errors import InputError
+from benchtest.frameworks.endpoint import connect, list_models
+from benchtest.frameworks.environment import hide
+from benchtest.frameworks.peer import count, dig
+from benchtest.frameworks.readiness import deadline
+from benchtest.frameworks.server import StartError
+from benchtest.frameworks.warmup import NOT_STREAMED, Answer, ask, request_for
+from benchtest.meter.server_timings import server_timings
+from benchtest.results.plan import Endpoint
+from benchtest.results.records import Check
+
+STEP_TIMEOUT_S = 300  # the first request may have to load the model
+SAMPLE = "Which number comes after 41?"
+
+
+def examine(endpoint: Endpoint, model: str | None, key: str | None) -> tuple[Check, ...]:
+    """A few short requests. If the first completion fails, the checks end there."""
+    try:
+        listed = list_models(endpoint, key)
+        checks = [Check("models", True, f"It lists {len(listed)}: {', '.join(listed[:5])}")]
+    except InputError as error:
+        listed, checks = (), [Check("models", False, str(error))]
+    if model := model or next(iter((*endpoint.models, *listed)), None):
+        checks += _try(endpoint, model, key)
+    return tuple(replace(check, reason=hide(check.reason, [key or ""])) for check in checks)
+
+
+def _try(endpoint: Endpoint, model: str, key: str | None) -> list[Check]:
+    try:
+        server = connect(endpoint, model, key, Cancel(), STEP_TIMEOUT_S)
+    except StartError as error:
+        return [Check("completion", False, str(error))]
+    target, recipe = server.target, server.recipe
+    plain = _ask(target, request_for(target, SAMPLE, 16))
+    if plain.reply.error:
+        return [Check("completion", False, plain.reply.error)]
+    facts = [
+        f"{model} answers.",
+        recipe.framework_id
+        and f"The server is {recipe.framework_id} {recipe.framework_version or ''}".strip() + ".",
+        recipe.ctx_tokens and f"Its context is {recipe.ctx_tokens:,} tokens.",
+        *(note for note in recipe.notes[1:] if note != NOT_STREAMED),
+    ]
+    return [
+        Check("completion", True, " ".join(str(fact) for fact in facts if fact)),
+        Check("streaming", plain.streamed, "Replies stream." if plain.streamed else NOT_STREAMED),
+        _usage(plain.reply),
+        _reasoning(endpoint, model, key),
+        _tool_calls(target),
+        _timings(plain.reply),
+        _tokenising(target),
+    ]
+
+
+def _ask(target: Target, request: Json) -> Answer:
+    with deadline(Cancel(), STEP_TIMEOUT_S) as limit:
+        return ask(target, request, limit)
+
+
+def _usage(reply: Reply) -> Check:
+    if reply.usage.prompt_tokens is None or reply.usage.output_tokens is None:
+        return Check(
+            "usage", False, "It reports no token counts, so they are estimated, and rates are not ranked."
+        )
+    if reply.usage.cached_tokens is None:
+        return Check(
+            "usage", True, "It counts tokens but not cache hits, so PP is left out wherever one may hide."
+        )
+    return Check("usage", True, "It counts prompt, cached and output tokens.")
+
+
+def _reasoning(endpoint: Endpoint, model: str, key: str | None) -> Check:
+    try:
+        target = connect(endpoint, model, key, Cancel(), STEP_TIMEOUT_S, thinking=True).target
+    except StartError as error:
+        return Check("reasoning", False, str(error))
+    reply = _ask(target, request_for(target, SAMPLE, 32, thinking=True)).reply
+    if reply.reasoning:
+        return Check("reasoning", True, "With thinking on, reasoning comes apart from the answer.")
+    if thinking.split(reply)[0]:
+        return Check(
+            "reasoning", True, "With thinking on, reasoning comes in think tags, which benchtest takes out."
+        )
+    if reply.usage.reasoning_tokens:
+        return Check("reasoning", True, "The model thinks, but its reasoning is only counted, not sent.")
+    return Check("reasoning", False, reply.error or "None came with thinking on. The model may have none.")
+
+
+def _tool_calls(target: Target) -> Check:
+    parameters = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+    function = {"name": "get_weather", "description": "Today's weather in a city.", "parameters": parameters}
+    request = request_for(target, "Call get_weather for Oslo.", 96)
+    reply = _ask(target, {**request, "tools": [{"type": "function", "function": function}]}).reply
+    if reply.error:
+        return Check("tool calls", False, f"A request with a tool failed, so agents will too: {reply.error}")
+    if not reply.tool_calls:
+        return Check(
+            "tool calls", False, "Asked to call a tool, the model did not. pi and opencode need it to."
+        )
+    call = reply.tool_calls[0]
+    try:
+        valid = call.name == function["name"] and isinstance(json.loads(call.arguments), dict)
+    except (ValueError, RecursionError):
+        valid = False
+    verdict = "It made" if valid else "It made a malformed call:"
+    return Check("tool calls", valid, f"{verdict} {call.name}({call.arguments[:100]})")
+
+
+def _timings(reply: Reply) -> Check:
+    if server_timings(reply.extras):
+        return Check("timings", True, "It reports timings of its own, which are kept beside the meter's.")
+    return Check("timings", False, "It reports none of its own. The meter's figures do not need them.")
+
+
+def _tokenising(target: Target) -> Check:
+    routes: tuple[tuple[str, Json], ...] = (
+        # llama-server reads `content`, and vLLM `prompt`.
+        (f"{target.root_url}/tokenize", {"content": SAMPLE, "prompt": SAMPLE}),
+        (f"{target.base_url}/messages/count_tokens", {"messages": [{"role": "user", "content": SAMPLE}]}),
+    )
+    for url, body in routes:
+        answer = fetch(url, {"model": target.model, **body}, headers=target.headers, timeout_s=10)
+        said = answer.json if answer and answer.status == 200 else None
+        if dig(said, "tokens") or count(said, "input_tokens"):
+            return Check(
+                "tokenising", True, f"It counts a text's tokens at {url.removeprefix(target.root_url)}."
+            )
+    return Check("tokenising", False, "It has no route that counts tokens. A run goes by its replies' usage.")

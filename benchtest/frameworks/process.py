@@ -1,0 +1,124 @@
+"""The two ways in which a server runs for benchtest: as its child, or as a model in a shared service."""
+
+from __future__ import annotations
+
+import json
+import select
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from benchtest.frameworks import keeper, ports
+from benchtest.frameworks.adapter import Shared
+from benchtest.frameworks.log import ServerLog
+from benchtest.machine import neighbours, processes
+from benchtest.machine.child import GRACE_S, Child
+
+# How long a process that has closed its port gets to finish dying, workers and all.
+DYING_S = GRACE_S + 1.5
+# Stop has 5 s. The keeper finishes its undoing whether or not anyone waits.
+UNDO_PATIENCE_S = 3
+
+
+class Process(Protocol):
+    @property
+    def pids(self) -> tuple[int, ...]: ...
+
+    def is_open(self) -> bool:
+        """Whether requests may be sent."""
+
+    def strangers(self) -> tuple[int, ...]:
+        """The processes that listen on its port, if they are not its own."""
+
+    def ended(self, wait_s: float = 0) -> str | None:
+        """How it ended, or None while it runs."""
+
+    def stop(self) -> tuple[int, ...]:
+        """Gives any process that even SIGKILL did not end."""
+
+
+class OwnProcess:
+    def __init__(
+        self, argv: Sequence[str], env: Mapping[str, str], cwd: Path | None, port: int, log: ServerLog
+    ) -> None:
+        self._port = port
+        self._child = Child(argv, env=env, cwd=cwd, stdout=subprocess.PIPE)
+        self._log = log
+        log.follow(self._child.stdout)
+
+    @property
+    def pids(self) -> tuple[int, ...]:
+        return (self._child.pid,)
+
+    def is_open(self) -> bool:
+        return ports.is_listening(self._port)
+
+    def strangers(self) -> tuple[int, ...]:
+        listeners, rows = neighbours.listener_pids(self._port), processes.table()
+        group = [row.pid for row in rows if self._child.pid in (row.pid, row.group)]
+        return listeners if rows and processes.with_descendants(group, rows).isdisjoint(listeners) else ()
+
+    def ended(self, wait_s: float = 0) -> str | None:
+        return _how(self._child.wait(wait_s), self._log)
+
+    def stop(self) -> tuple[int, ...]:
+        self._child.stop()
+        self._log.close()
+        return self._child.survivors
+
+
+class SharedService:
+    """The keeper is not a `Child`, whose supervisor would kill the user's service along with it."""
+
+    def __init__(self, argv: Sequence[str], shared: Shared, env: Mapping[str, str], log: ServerLog) -> None:
+        self._port = shared.port
+        self._loaded = False
+        self._keeper = subprocess.Popen(
+            [sys.executable, "-I", keeper.__file__, json.dumps([[*shared.before, argv], shared.undo])],
+            env=env,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+        self._log = log
+        log.follow(self._keeper.stderr)
+
+    @property
+    def pids(self) -> tuple[int, ...]:
+        return ports.holders(self._port)
+
+    def is_open(self) -> bool:
+        report = self._keeper.stdout
+        if not self._loaded and report and not report.closed and select.select([report], [], [], 0)[0]:
+            self._loaded = bool(report.readline())
+        return self._loaded and ports.is_listening(self._port)
+
+    def strangers(self) -> tuple[int, ...]:
+        return ()
+
+    def ended(self, wait_s: float = 0) -> str | None:
+        try:
+            return _how(self._keeper.wait(wait_s), self._log)
+        except subprocess.TimeoutExpired:
+            return None
+
+    def stop(self) -> tuple[int, ...]:
+        for pipe in (self._keeper.stdin, self._keeper.stdout):
+            if pipe:
+                pipe.close()
+        self.ended(UNDO_PATIENCE_S)
+        return ()
+
+
+def _how(status: int | None, log: ServerLog) -> str | None:
+    if status is None:
+        return None
+    log.close()
+    if status >= 0:
+        return f"exited with status {status}"
+    cause = ", as the system does when memory runs out" if -status == signal.SIGKILL else ""
+    return f"was killed by signal {-status}{cause}"

@@ -1,0 +1,56 @@
+"""A server that has answered: one of ours, or someone else's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from benchtest.chat.target import Target
+from benchtest.frameworks import ports
+from benchtest.frameworks.log import ServerLog
+from benchtest.frameworks.process import DYING_S, Process
+from benchtest.results.records import Recipe
+
+
+@dataclass(frozen=True)
+class Started:
+    name: str
+    target: Target
+    recipe: Recipe
+    pids: tuple[int, ...]
+    process: Process
+    log: ServerLog
+    narrate: Callable[[str], None]
+    ours: bool = True
+
+    def died(self) -> str | None:
+        ending = self.process.ended()
+        if ending is None and not self.process.is_open():
+            ending = self.process.ended(DYING_S) or "stopped listening"
+        return ending and f"{self.name} {ending}. {self.log.telling()}"
+
+    def stop(self) -> None:
+        if survivors := self.process.stop():
+            self.narrate(
+                f"Even SIGKILL did not end {self.name}'s process {', '.join(map(str, survivors))}, "
+                "which may still hold memory. If it stays, restart the machine."
+            )
+
+
+@dataclass(frozen=True)
+class Borrowed:
+    name: str
+    target: Target
+    recipe: Recipe
+    pids: tuple[int, ...]
+    ours: bool = False
+
+    def died(self) -> str | None:
+        """Of a server on another machine, only its calls can tell."""
+        port = ports.local_port(self.target.base_url)
+        if self.pids and port and not ports.is_listening(port) and not ports.holders(port):
+            return f"{self.name} no longer listens on port {port}. benchtest did not start it."
+        return None
+
+    def stop(self) -> None:
+        pass

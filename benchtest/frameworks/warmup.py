@@ -1,0 +1,152 @@
+"""The first completions: they prove that a server works, and find the requests that it accepts."""
+
+from __future__ import annotations
+
+import json
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+from benchtest.chat import anthropic
+from benchtest.chat.cancel import Cancel
+from benchtest.chat.http import READ_BYTES, TRANSPORT_ERRORS, exchange
+from benchtest.chat.reply import Reply
+from benchtest.chat.stream import ReplyParser
+from benchtest.chat.target import Json, Target
+
+WARMUP_TOKENS = 8
+# Long enough to take the batched prefill path, whose kernels are compiled on first use.
+WARMUP_PROMPT = (
+    "This message only warms the server up before a measurement, and nobody will read the answer. "
+    "Please count from one to five in words, with a comma between one number and the next."
+)
+NOT_STREAMED = (
+    "The server does not stream, so replies are asked for whole: TTFT, TGS and PP cannot be measured, "
+    "and wall time, TPS and token counts can."
+)
+
+_REFUSED = (400, 405, 406, 415, 422, 501)
+_PASSING = (408, 425, 429, 502, 503, 504, 529)
+
+
+@dataclass(frozen=True)
+class Answer:
+    reply: Reply
+    streamed: bool
+    duration_s: float
+
+    @property
+    def refused(self) -> bool:
+        """The server objects to the form of the request."""
+        error = self.reply.error
+        if error is None or self.reply.http_status in (None, *_PASSING):
+            return False
+        return self.reply.http_status in _REFUSED or "stream" in error.lower()
+
+    @property
+    def may_pass(self) -> bool:
+        return self.reply.http_status in (None, *_PASSING)
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The outcome of `negotiate`."""
+
+    answer: Answer
+    """Of the last request that worked, or else of the first that did not."""
+    target: Target
+    notes: tuple[str, ...] = ()
+
+
+def ask(target: Target, request: Json, cancel: Cancel) -> Answer:
+    """One request outside any cell, in the target's protocol."""
+    body, path, translator = {"model": target.model, **request}, "chat/completions", None
+    if target.quirks.protocol == "anthropic":
+        body, path, translator = anthropic.to_request(body), "messages", anthropic.Translator()
+    url, headers = f"{target.base_url}/{path}", {**target.headers, "X-Benchtest-Warmup": "1"}
+    parser, began = ReplyParser(), time.monotonic()
+    status = broken = None
+    try:
+        with exchange(url, json.dumps(body).encode(), headers=headers, cancel=cancel) as call:
+            status = call.response.status
+            while not parser.done and (data := call.response.read1(READ_BYTES)):
+                parser.feed(translator.feed(data) if translator else data)
+    except TRANSPORT_ERRORS as error:
+        broken = None if status else f"no answer from {target.base_url}: {error}"
+    if translator:
+        parser.feed(translator.finish())
+    return Answer(parser.finish(status, cancel.reason or broken), parser.streamed, time.monotonic() - began)
+
+
+def request_for(target: Target, prompt: str, max_tokens: int, thinking: bool = False) -> Json:
+    """With every key that the meter would send this target."""
+    quirks = target.quirks
+    if thinking and quirks.protocol == "anthropic":
+        max_tokens += anthropic.MIN_THINKING_TOKENS
+    request = {
+        "messages": [{"role": "user", "content": prompt}],
+        quirks.max_tokens_key: max_tokens,
+        "stream": quirks.streams,
+        **({"stream_options": {"include_usage": True}} if quirks.streams else {}),
+        **quirks.thinking(thinking, "low"),
+        **quirks.extra_body,
+        # Last, so that where a server takes thinking or a temperature but not both, thinking stays.
+        **{"temperature": 0.7, "top_p": 0.95, "seed": 1},
+    }
+    return {key: value for key, value in request.items() if key not in quirks.unsupported}
+
+
+def negotiate(target: Target, cancel: Cancel, thinking: bool, max_tokens: int = WARMUP_TOKENS) -> Terms:
+    """Send a full request. If it is refused, find a bare one that works, and put the keys back one by one.
+
+    Trying needs no knowledge of how each service words a refusal, and takes a dozen tiny requests at most.
+    """
+    prompt = WARMUP_PROMPT if max_tokens > 1 else "Hi"
+
+    def attempt(candidate: Target) -> Answer:
+        return ask(candidate, request_for(candidate, prompt, max_tokens, thinking), cancel)
+
+    first = attempt(target)
+    if not first.refused:
+        return _terms(first, target, target)
+    for bare in _bare_forms(target, thinking):
+        if not (answer := attempt(bare)).refused:
+            break
+    if answer.reply.error:
+        return Terms(first if answer.refused else answer, target)
+    for key in bare.quirks.unsupported[len(target.quirks.unsupported) :]:
+        fuller = _with(bare, unsupported=tuple(other for other in bare.quirks.unsupported if other != key))
+        tried = attempt(fuller)
+        if not tried.reply.error:
+            bare, answer = fuller, tried
+        elif not tried.refused:
+            return Terms(tried, target)
+    return _terms(answer, bare, target)
+
+
+def _bare_forms(target: Target, thinking: bool) -> list[Target]:
+    quirks = target.quirks
+    needed = ("messages", "stream", quirks.max_tokens_key)
+    optional = [key for key in request_for(target, "", 1, thinking) if key not in needed]
+    limit_keys = ("max_tokens", "max_completion_tokens") if quirks.protocol == "openai" else ("max_tokens",)
+    return [
+        _with(target, streams=streams, max_tokens_key=key, unsupported=(*quirks.unsupported, *optional))
+        for streams in (True, False)
+        for key in limit_keys
+    ]
+
+
+def _terms(answer: Answer, agreed: Target, wanted: Target) -> Terms:
+    notes = []
+    if dropped := [key for key in agreed.quirks.unsupported if key not in wanted.quirks.unsupported]:
+        notes.append(
+            f"The server refuses {', '.join(dropped)}, so requests go without and its defaults apply."
+        )
+    if not answer.reply.error and not answer.streamed and wanted.quirks.streams:
+        agreed = _with(agreed, streams=False)
+        notes.append(NOT_STREAMED)
+    return Terms(answer, agreed, tuple(notes))
+
+
+def _with(target: Target, **changes: Any) -> Target:
+    return replace(target, quirks=replace(target.quirks, **changes))
