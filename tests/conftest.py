@@ -8,6 +8,8 @@ import pytest
 from benchtest.home import Home
 from tests.support.system import REAL_CACHE, ROOT
 
+pytest.register_assert_rewrite("tests.support.agent_drills")
+
 _STORE_VARIABLES = (
     "HF_HOME HF_HUB_CACHE HUGGINGFACE_HUB_CACHE XDG_CACHE_HOME XDG_DATA_HOME OLLAMA_MODELS OLLAMA_HOST "
     "LMSTUDIO_HOME MTPLX_MODEL_DIR MTPLX_MODEL_DIRS"

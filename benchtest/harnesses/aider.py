@@ -17,7 +17,9 @@ _FLAGS = """
 """
 _TOKENS = re.compile(r"Tokens: (\S+) sent,.*?(\S+) received\.")
 _EDIT_FAILED = re.compile(r"The LLM did not conform to the edit format|Unable to (?:create|write)")
-_FURNITURE = re.compile(r"Aider v\d|Model: openai/|Git repo: |Repo-map: |Added .* to the chat\.|-{12,14}$")
+_FURNITURE = re.compile(
+    r"Detected dumb terminal|Aider v\d|Model: openai/|Git repo: |Repo-map: |Added .* to the chat\.|-{12,14}$"
+)
 
 
 def launch(order: Order) -> Launch:

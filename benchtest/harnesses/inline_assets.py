@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import functools
 import mimetypes
 import posixpath
 import re
@@ -27,6 +28,7 @@ class Assets:
         self._root = root
         self._room_bytes = float(MAX_FILE_BYTES - page_bytes)
         self._open_sheets: list[str] = []
+        self._size = functools.cache(functools.partial(size_inside, root))
 
     def locate(self, reference: str, referrer: str) -> str | None:
         """The workspace file that `reference` means in the file `referrer`."""
@@ -35,7 +37,7 @@ class Assets:
             return None
         base = "" if path.startswith("/") else posixpath.dirname(referrer)
         name = posixpath.normpath(posixpath.join(base, path.lstrip("/")))
-        return name if size_inside(self._root, name) is not None else None
+        return name if self._size(name) is not None else None
 
     def text(self, name: str) -> str | None:
         content = self._take(name)
@@ -67,7 +69,7 @@ class Assets:
 
     def _take(self, name: str) -> bytes | None:
         # Never free, so that empty files which import each other cannot multiply the work.
-        cost = ((size_inside(self._root, name) or 0) + 1024) * _GROWTH ** (1 + len(self._open_sheets))
+        cost = ((self._size(name) or 0) + 1024) * _GROWTH ** (1 + len(self._open_sheets))
         if cost > self._room_bytes:
             return None
         self._room_bytes -= cost

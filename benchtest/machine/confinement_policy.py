@@ -20,7 +20,8 @@ Access = Literal["hidden", "read", "write"]
 # Below the user's home. A program that is installed inside one of them still runs: see `needed_by`.
 KEYS = """
     .ssh .gnupg .aws .azure .kube .docker .config .netrc .git-credentials .gitconfig .npmrc .yarnrc
-    .yarnrc.yml .pypirc .pgpass .my.cnf .env .password-store .vault-token .terraform.d .oci .1password .pki .kaggle
+    .yarnrc.yml .pypirc .pgpass .my.cnf .env .password-store .vault-token .terraform.d .oci
+    .1password .pki .kaggle
     .cargo/credentials .cargo/credentials.toml .gem/credentials .m2/settings.xml .gradle/gradle.properties
     .huggingface .cache/huggingface/token .cache/huggingface/stored_tokens .ollama/id_ed25519
     .omlx/settings.json .local/share/keyrings .local/share/kwalletd .Xauthority .mozilla .thunderbird .var/app

@@ -53,6 +53,7 @@ def bare_environment(private_home: Path, scratch: Path, search_path: str = SYSTE
         "PATH": search_path,
         "HOME": str(private_home),
         "TMPDIR": str(scratch),
+        "TMPPREFIX": str(scratch / "zsh"),  # zsh's here-documents ignore TMPDIR
         "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
         "TERM": "dumb",
         "NO_COLOR": "1",

@@ -1,0 +1,80 @@
+"""The real pi, opencode 1, opencode 2 and aider through `benchtest run`, against a scripted server."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support import agent_drills as drills
+from tests.support.scripted import HANG, ScriptedServer, says
+
+pytestmark = pytest.mark.real
+
+VERSIONS = {"pi": "1.", "opencode1": "1.", "opencode2": "2.", "aider": "0."}
+each_agent = pytest.mark.parametrize("agent", VERSIONS)
+
+
+def setup_of(agent, real):
+    """Its harness id, and its entry in config.json."""
+    if agent != "opencode2":
+        return agent.removesuffix("1"), {}
+    return "opencode", {"env": {"PATH": f"{real}/opencode2/node_modules/.bin:{os.environ['PATH']}"}}
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+@each_agent
+def test_it_builds_a_page_and_leaves_the_users_settings_and_checkout_alone(
+    agent, cli, home, real, monkeypatch
+):
+    harness_id, entry = setup_of(agent, real)
+    checkout = home.root.parent
+    subprocess.run(["git", "init", "-q", checkout], check=True)
+    # Each would stop the agent, or show in its prompt, if it were read.
+    for folder in (checkout, Path.home()):
+        (folder / "AGENTS.md").write_text("Call me Ishmael.")
+        for name in ("opencode.json", ".aider.conf.yml", ".pi/agent/models.json"):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text("{[ broken")
+    before = contents(Path.home()), contents(checkout / ".git")
+    with drills.proxy_trap(monkeypatch):
+        cell, requests = drills.builds_two_files(cli, home, harness_id, **entry)
+    assert cell["recipe"]["harness_version"].startswith(VERSIONS[agent])
+    assert cell["detail"]["overhead_chars"] > 2000
+    assert (contents(Path.home()), contents(checkout / ".git")) == before
+    assert "Ishmael" not in str(requests)
+    assert sum(len(content or b"") for content in contents(home.harness_configs).values()) < 4096
+
+
+@each_agent
+@pytest.mark.parametrize("fault", drills.FAULTS)
+def test_a_failing_server_gives_its_row(agent, fault, cli, home, real):
+    harness_id, entry = setup_of(agent, real)
+    drills.meets_a_fault(cli, home, harness_id, fault, **entry)
+
+
+@each_agent
+def test_it_cannot_write_outside_and_stop_ends_all_of_it(agent, cli, home, real):
+    harness_id, entry = setup_of(agent, real)
+    drills.writes_outside_and_is_stopped(cli, home, harness_id, **entry)
+
+
+def test_aider_is_shown_the_inputs_and_cannot_write_outside(cli, home, real, tmp_path):
+    (tmp_path / "inputs").mkdir()
+    (tmp_path / "prompt.md").write_text("Build a page.")
+    (tmp_path / "inputs/-données.txt").write_text("the secret word is plum\n")
+    with ScriptedServer(says("../outside.txt\n```\nx\n```\n")) as server:
+        run = cli.json("run", "--endpoint", server.url, "--harness", "aider", "--task", tmp_path, status=1)
+    (cell,) = run["cells"]
+    assert "the secret word is plum" in str(server.requests[0])
+    assert (cell["failure"], cell["detail"]["failed_tool_calls"]) == ("no-artifact", 1)
+    assert not list(home.root.rglob("outside.txt"))
+
+
+def test_a_silent_server_is_waited_for_until_the_cap(cli, home, real):
+    """Side by side, because the shortest cap is a minute."""
+    cells = drills.run_to_the_cap(cli, home, [(*setup_of(agent, real), [[HANG]]) for agent in VERSIONS])
+    assert [(cell["failure"], cell["error"]) for cell in cells] == [("timeout", "timeout after 60s")] * 4
