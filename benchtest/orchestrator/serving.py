@@ -57,9 +57,8 @@ def start_local(
 
 def connect_remote(remote: Remote, settings: Settings, keys: Mapping[str, str], stop: Cancel) -> Server:
     key = key_for(remote.endpoint, keys)
-    return connect(
-        remote.endpoint, remote.model_id, key, stop, settings.cell_timeout_s or MIN_START_TIMEOUT_S
-    )
+    timeout_s = settings.cell_timeout_s or MIN_START_TIMEOUT_S
+    return connect(remote.endpoint, remote.model_id, key, stop, timeout_s, settings.thinking)
 
 
 def _log_path(home: Home, folder: str, local: Local) -> Path:
