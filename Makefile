@@ -7,6 +7,13 @@ BROWSER_HINT = from benchtest.config import Config; from benchtest.grading.brows
 	browser = find_browser(Config()); \
 	browser.found or print("No browser was found, and the browser tests need one. Get it with:", browser.fix)
 
+# The demo is the speed task, which no model is too small to finish. MLX on a CPU reads 20 tokens a second.
+ifeq ($(shell uname -s),Darwin)
+DEMO_SIZE = --depths 512,2048 --concurrency 1,2
+else
+DEMO_SIZE = --depths 128 --concurrency 1 --max-tokens 32
+endif
+
 .PHONY: run setup demo test test-real check bench clean help
 
 run: ## open the dashboard
@@ -17,7 +24,8 @@ setup: ## seed config.json, and report what is installed and what is missing
 
 demo: ## install a small engine and model in the data folder, and measure them
 	@$(BENCHTEST) starter
-	@$(BENCHTEST) run --framework mlxlm --model starter $(ARGS)
+	@$(BENCHTEST) run --framework mlxlm --model starter --label demo --task speed $(DEMO_SIZE) $(ARGS)
+	@echo 'Next: `make run` opens the dashboard, with this run in its history.' >&2
 
 test: $(TOOLS) ## run the tests
 	@.venv/bin/python -c '$(BROWSER_HINT)'

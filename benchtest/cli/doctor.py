@@ -53,8 +53,8 @@ def _examine_endpoint(args: argparse.Namespace) -> int:
         print_json({"url": endpoint.url, "protocol": endpoint.protocol, "checks": checks})
     else:
         show(_section(endpoint.url, ((c.name, "yes" if c.passed else "no", c.reason) for c in checks)))
-    # A missing feature only costs figures; an endpoint that passes nothing cannot be measured.
-    return 0 if any(check.passed for check in checks) else EXIT_FAILED
+    # A missing feature only costs figures; an endpoint that cannot complete cannot be measured.
+    return 0 if any(check.passed for check in checks if check.name == "completion") else EXIT_FAILED
 
 
 def _sections(report: Report) -> Iterator[str]:

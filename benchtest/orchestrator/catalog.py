@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from benchtest.config import MIN_CTX_TOKENS, Config
@@ -37,6 +37,8 @@ class ModelRow:
     ctx_tokens: int
     unservable: dict[str, str]
     """Why each of the other frameworks cannot."""
+    draft_frameworks: tuple[str, ...] = ()
+    """Those that can use its draft."""
 
 
 def list_models(home: Home, config: Config, ctx_tokens: int | None = None) -> tuple[ModelRow, ...]:
@@ -46,16 +48,23 @@ def list_models(home: Home, config: Config, ctx_tokens: int | None = None) -> tu
             f"A context of {ctx_tokens} tokens cannot be used. Choose {MIN_CTX_TOKENS} to {MAX_CTX_TOKENS:,}."
         )
     memory, known = probes.memory(), frameworks(config).values()
-    return tuple(_row(model, _fit(model, memory, ctx_tokens), known) for model in discover(home, config))
+    models = {model.id: model for model in discover(home, config)}
+    return tuple(
+        _row(model, models.get(model.draft or ""), _fit(model, memory, ctx_tokens), known)
+        for model in models.values()
+    )
 
 
 def default_model(framework: Framework, models: Sequence[Model], memory: Memory) -> Model | None:
-    """For a framework with no chosen model: the largest that fits with room to spare, else the smallest."""
+    """For a framework with no chosen model: the largest that fits with room to spare, else the smallest.
+
+    Among those that fit alike, the models in the framework's own store come first.
+    """
 
     def preference(model: Model) -> tuple[object, ...]:
         verdict = assess(model, DEFAULT_CTX_TOKENS, memory).verdict
-        # A pack is servable elsewhere in principle, but is made for MTPLX, which is slow without one.
-        suited = model.mtplx_pack == (framework.id == "mtplx")
+        # Other servers may load a pack, but it is made for MTPLX, which does not speculate without one.
+        suited = (model.mtplx_pack == (framework.id == "mtplx"), model.store == framework.id)
         size = model.size_bytes if verdict == "ready" else -model.size_bytes
         return verdict == "ready", verdict != "too-large", suited, size
 
@@ -67,7 +76,7 @@ def _fit(model: Model, memory: Memory, ctx_tokens: int | None) -> Fit:
     return assess(model, ctx_tokens or largest_context(model, DEFAULT_CTX_TOKENS, memory), memory)
 
 
-def _row(model: Model, fit: Fit, known: Iterable[Framework]) -> ModelRow:
+def _row(model: Model, draft: Model | None, fit: Fit, known: Collection[Framework]) -> ModelRow:
     objections = {framework.id: unusable(model) or framework.cannot_serve(model) for framework in known}
     return ModelRow(
         id=model.id,
@@ -84,4 +93,7 @@ def _row(model: Model, fit: Fit, known: Iterable[Framework]) -> ModelRow:
         quantisation=model.quantisation,
         ctx_tokens=fit.ctx_tokens,
         unservable={name: objection for name, objection in objections.items() if objection},
+        draft_frameworks=tuple(
+            f.id for f in known if draft and not (objections[f.id] or f.cannot_draft(draft))
+        ),
     )

@@ -44,7 +44,6 @@ class Offer:
     model: str
     download_bytes: int
     """Of the model, roughly."""
-    as_float32: bool
     summary: str
     problem: str | None = None
     """Why it cannot be installed on this machine."""
@@ -71,7 +70,7 @@ def offer(machine: Machine | None = None) -> Offer:
             "Use an arm64 one, or run `brew install llama.cpp` instead."
         )
     packages = (ENGINE,) if on_mac else (ENGINE, "mlx[cpu]")
-    return Offer(packages, model, download_bytes, not on_mac, summary, problem)
+    return Offer(packages, model, download_bytes, summary, problem)
 
 
 def install(home: Home, progress: Progress, cancel: Cancel) -> Model:
@@ -122,37 +121,19 @@ class _Installer:
 
     def fetch_model(self, wanted: Offer, folder: Path) -> None:
         """Only a whole model reaches `folder`."""
-        finished = download = self._root / "download"  # kept after a failure, so that it resumes
-        self._need_disk(wanted.download_bytes * (3 if wanted.as_float32 else 1) - _bytes_in(download))
+        download = self._root / "download"  # kept after a failure, so that it resumes
+        self._need_disk(wanted.download_bytes - _bytes_in(download))
         self._run(
             f"Downloading {wanted.model}",
             [self._python, "-c", _DOWNLOAD, wanted.model, download],
             "Check that huggingface.co can be reached.",
             lambda: f"{size(_bytes_in(download))} of about {size(wanted.download_bytes)}",
         )
-        if wanted.as_float32:
-            finished = self.scratch / "float32"
-            shutil.rmtree(finished, ignore_errors=True)
-            convert = [
-                "-m",
-                "mlx_lm",
-                "convert",
-                "--dtype",
-                "float32",
-                "--hf-path",
-                download,
-                "--mlx-path",
-                finished,
-            ]
-            self._run(
-                "Converting it to float32, which MLX runs faster on a CPU", [self._python, *convert], ""
-            )
         folder.parent.mkdir(parents=True, exist_ok=True)
         shutil.rmtree(folder, ignore_errors=True)
-        finished.rename(folder)
-        shutil.rmtree(download, ignore_errors=True)
+        download.rename(folder)
 
-    def _run(self, step: str, argv: Sequence[str | Path], fix: str, status: Callable[[], str] = str) -> None:
+    def _run(self, step: str, argv: Sequence[object], fix: str, status: Callable[[], str] = str) -> None:
         self._progress(f"{step}...")
         reported, due = "", time.monotonic() + REPORT_EVERY_S
         with (
@@ -172,7 +153,8 @@ class _Installer:
 
     def _environment(self) -> dict[str, str]:
         """The user's proxies and mirrors apply, but no cache or temporary file leaves the data folder."""
-        private = ("TMPDIR", "XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "HF_XET_CACHE")
+        # pip asks rustc for its version, upon which rustup makes itself a folder.
+        private = ("TMPDIR", "XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "HF_XET_CACHE", "RUSTUP_HOME")
         switched_on = (
             "PIP_NO_CACHE_DIR",
             "PIP_DISABLE_PIP_VERSION_CHECK",
