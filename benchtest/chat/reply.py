@@ -10,7 +10,7 @@ from benchtest.chat.target import Json
 # How the servers and hosted APIs word a prompt that does not fit.
 _OVERFLOW = re.compile(
     r"exceed\w*\b.{0,60}\bcontext|context\b.{0,60}\b(exceed|overflow|too (small|long))|maximum context length"
-    r"|context_length_exceeded|prompt (is )?too long|max.kv.size",
+    r"|context_length_exceeded|prompt (is )?too long|max.kv.size|compact(ion summary|ed context)",
     re.IGNORECASE,
 )
 _NO_TOOLS = re.compile(

@@ -39,7 +39,7 @@ class ReplyParser:
         self.done = False
         """Nothing more is to be read: the stream said so, or broke a limit."""
         self.streamed = False
-        self._pending = b""
+        self._pending = bytearray()
         self._body = bytearray()
         self._content, self._reasoning = io.StringIO(), io.StringIO()
         self._chars = 0
@@ -61,7 +61,11 @@ class ReplyParser:
 
     def feed(self, data: bytes) -> list[Delta]:
         deltas: list[Delta] = []
-        *lines, self._pending = (self._pending + data).split(b"\n")
+        *lines, rest = data.split(b"\n")
+        if lines and self._pending:
+            lines[0] = bytes(self._pending) + lines[0]
+            self._pending.clear()
+        self._pending += rest
         for line in lines:
             if line and not self.done:
                 self._line(line, deltas)
@@ -102,7 +106,7 @@ class ReplyParser:
 
     def _give_up(self, error: str) -> None:
         self._error, self.done = self._error or error, True
-        self._pending, self._body = b"", bytearray()
+        self._pending, self._body = bytearray(), bytearray()
 
     def _line(self, line: bytes, deltas: list[Delta]) -> None:
         if line.startswith(b"data:"):

@@ -53,8 +53,8 @@ class Raw:
             reply = complete(assignment.meter, request, cancel=context.cancel)
             if context.quirks.continue_body is None:
                 answer = join(answer, thinking.split(reply)[1])
-            else:  # llama-server sends the continued text again in a reply that is not streamed
-                answer += reply.content.removeprefix(answer)
+            else:
+                answer += reply.content
         assignment.stop_clock()
 
         text = extract(answer, assignment.job.artifact_name)

@@ -22,7 +22,7 @@ _PAGE_START = re.compile(r"^[ \t]*<!doctype html", re.IGNORECASE | re.MULTILINE)
 
 
 def join(text: str, continuation: str) -> str:
-    if continuation.startswith(text):
+    if len(text) > MAX_OVERLAP_CHARS and continuation.startswith(text):
         return continuation
     if ends_inside_fence(text) and (reopening := _REOPENING.match(continuation)):
         rest = continuation[reopening.end() :]

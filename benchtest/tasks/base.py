@@ -126,6 +126,9 @@ class Session(Protocol):
     def build(self, job: Job) -> Delivery:
         """Have the cell's harness do the job."""
 
+    def start_clock(self) -> None:
+        """Start the timed part again from now, after set-up and before the first call."""
+
     def stop_clock(self) -> None:
         """End the timed part. Call it before grading."""
 
