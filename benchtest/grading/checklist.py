@@ -40,7 +40,7 @@ def load_checks(folder: Path, seed: int) -> tuple[Item, ...]:
         items += [_item(str(name), function, shares_page=True) for name, function in cases.items()]
     if not 0 < len(items) <= MAX_CHECKS:
         raise InputError(
-            f"it has {len(items)} checks. Define 1 to {MAX_CHECKS}, as functions named check_..., or delete it"
+            f"it has {len(items)} checks. Define 1 to {MAX_CHECKS} functions named check_..., or delete it"
         )
     titles = [item.name for item in items]
     if repeated := [title for title in titles if titles.count(title) > 1]:

@@ -24,10 +24,15 @@ class Limits:
     def __init__(self, tools: DevTools) -> None:
         self._tools = tools
         self._cpu_s: dict[int, float] = {}
+        self._retired: set[int] = set()
         self._due = 0.0
         self._has_hung = False
         self._step_left_s = self._check_left_s = 0.0
         self._step_is_new = True
+
+    def retire(self) -> None:
+        """The last tab's processes take a moment to die, and are no longer this page's doing."""
+        self._retired.update(self._renderers())
 
     def begin_check(self) -> None:
         self._check_left_s = CHECK_CPU_S
@@ -40,17 +45,22 @@ class Limits:
         """Which limit the page has passed, if any. Cheap enough to ask after every message."""
         if time.monotonic() < self._due:
             return None
-        processes = self._tools.call("SystemInfo.getProcessInfo")["processInfo"]
+        now = self._renderers()
         self._due = time.monotonic() + SAMPLE_S
-        now = {process["id"]: process["cpuTime"] for process in processes if process["type"] == "renderer"}
         used_s = max((cpu_s - self._cpu_s.get(pid, cpu_s) for pid, cpu_s in now.items()), default=0)
         self._cpu_s = now
         self._check_left_s -= used_s
         # A step's first sample also holds the end of the steps before it.
         self._step_left_s -= 0 if self._step_is_new else used_s
-        was_new, self._step_is_new = self._step_is_new, False
+        self._step_is_new = False
         if self._step_left_s < 0 or self._check_left_s < 0:
             self._has_hung = True
             return HUNG
-        memory = None if was_new and used_s < SAMPLE_S / 2 else tree_memory(tuple(now))
+        memory = tree_memory(now)
         return OUT_OF_MEMORY if memory and memory.bytes > MAX_MEMORY_BYTES else None
+
+    def _renderers(self) -> dict[int, float]:
+        """The processor time of each process that runs a page."""
+        processes = self._tools.call("SystemInfo.getProcessInfo")["processInfo"]
+        ours = (p for p in processes if p["type"] == "renderer" and p["id"] not in self._retired)
+        return {process["id"]: process["cpuTime"] for process in ours}

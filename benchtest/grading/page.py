@@ -9,9 +9,7 @@ from typing import Any
 from benchtest.grading.devtools import RefusedError
 from benchtest.grading.keys import key_event
 from benchtest.grading.site import Handler
-from benchtest.grading.tab import PageError, Tab, describe_exception
-
-MAX_RELOADS = 5
+from benchtest.grading.tab import MAX_RELOADS, RELOADING, PageError, Tab, describe_exception
 
 
 class Page:
@@ -27,7 +25,7 @@ class Page:
 
     def evaluate(self, script: str, *args: object) -> Any:
         """The JSON value of a JavaScript expression. A function is called with `args`."""
-        return self._run(f"'evaluate', ({script}\n), {json.dumps(args)}")
+        return self._run(f"'evaluate', ({script.strip().removesuffix(';')}\n), {json.dumps(args)}")
 
     def text(self, selector: str) -> str:
         """What the element shows, or a field's value. A hidden element shows nothing."""
@@ -100,4 +98,4 @@ class Page:
             if result["isLeaving"]:
                 self._tab.await_load(loads)
             return result.get("value")
-        raise PageError("the page keeps reloading itself")
+        raise PageError(RELOADING)

@@ -1,5 +1,7 @@
 // Runs before the page's own scripts. Chance is seeded, and time passes only when a check says so.
 
+// Held here, since a page's own globals may take these names.
+const { navigation, document, location, top, reportError, getSelection, Event, Math, Number } = window;
 const real = {
   now: performance.now.bind(performance),
   setTimeout: setTimeout.bind(window),
@@ -12,6 +14,7 @@ const FRAME_MS = 16;
 const SLICE_MS = 40; // of real time, after which `advance` reports back, so that it is not taken for a hang
 const SETTLE_MS = 10000; // of real time, for work that the browser does off the page's thread
 const QUIET_TURNS = 4;
+const PROMISE_STEPS = 50;
 
 // Mulberry32. A reload goes on with another seed and a later date, or the ids that a page makes would repeat.
 let visit = 0;
@@ -60,7 +63,7 @@ function schedule(callback, delayMs, args, repeats) {
   return lastTimer;
 }
 function atNextFrame(run) {
-  timers.set(++lastTimer, { run, dueMs: (Math.floor(nowMs / FRAME_MS) + 1) * FRAME_MS });
+  timers.set(++lastTimer, { run, dueMs: (Math.floor(nowMs / FRAME_MS) + 1) * FRAME_MS, isFrame: true });
   return lastTimer;
 }
 window.setTimeout = (callback, delayMs, ...args) => schedule(callback, delayMs, args, false);
@@ -76,10 +79,10 @@ AbortSignal.timeout = (delayMs) => {
 };
 
 // Work that takes real time is counted, and the clock waits for it: a busy machine changes nothing.
-let pending = 0;
+const pending = new Set();
 function track(promise) {
-  pending++;
-  return promise.finally(() => pending--);
+  pending.add(promise);
+  return promise.finally(() => pending.delete(promise));
 }
 function trackUntil(target, ...events) {
   track(new real.Promise((done) => events.forEach((name) => target.addEventListener(name, done))));
@@ -113,13 +116,23 @@ async function settle(turns = QUIET_TURNS) {
   const giveUpAt = real.now() + SETTLE_MS;
   for (let quiet = 0; quiet < turns; quiet++) {
     await turn();
-    while (pending) {
+    while (pending.size) {
       await new real.Promise((done) => real.setTimeout(done, 2));
-      if (real.now() > giveUpAt) return;
+      if (real.now() > giveUpAt) return pending.clear();
       [quiet, turns] = [-1, QUIET_TURNS];
     }
   }
 }
+
+// A canvas keeps its drawing queued until it is painted, and drops the queue only when it is cleared. Clearing
+// before an opaque fill changes no pixel, and saves painting all the frames that nobody saw.
+const { fillRect, clearRect } = CanvasRenderingContext2D.prototype;
+CanvasRenderingContext2D.prototype.fillRect = function (x, y, width, height) {
+  const isWhole = x === 0 && y === 0 && width >= this.canvas.width && height >= this.canvas.height;
+  const isPlain = isWhole && this.globalAlpha === 1 && this.globalCompositeOperation === "source-over";
+  if (isPlain && this.fillStyle[0] === "#") clearRect.call(this, x, y, width, height);
+  fillRect.call(this, x, y, width, height);
+};
 
 // CSS animations run on the real clock. Those that end are sent to their end; the others are held still.
 async function finishAnimations() {
@@ -150,7 +163,9 @@ async function advance(ms) {
     } catch (error) {
       reportError(error);
     }
-    await settle(1);
+    // The browser may paint at any turn, and painting every frame of a game would cost more than all else.
+    if (next.isFrame || next.everyMs) for (let step = 0; step < PROMISE_STEPS; step++) await null;
+    if (pending.size || !(next.isFrame || next.everyMs)) await settle(1);
     isInTimer = false;
     if (real.now() > reportAt) return Math.max(0, untilMs - nowMs);
   }

@@ -10,15 +10,15 @@ URL.createObjectURL = (blob) => {
   return url;
 };
 let download = null;
-let isLeaving = false;
-window.navigation?.addEventListener("navigate", (event) => {
+let leaving = null;
+navigation.addEventListener("navigate", (event) => {
   if (event.downloadRequest !== null) {
     download = { name: event.downloadRequest, url: event.destination.url };
     event.preventDefault();
   } else if (!event.destination.sameDocument) {
     // A page may load itself again. Leaving for another address would leave nothing to check.
     const to = new URL(event.destination.url);
-    if (to.origin + to.pathname === location.origin + location.pathname) isLeaving = true;
+    if (to.origin + to.pathname === location.origin + location.pathname) leaving = event;
     else if (window === top) event.preventDefault();
   }
 });
@@ -96,7 +96,8 @@ const tools = {
     if (selector === null) return null;
     const box = (await usable(selector)).getBoundingClientRect();
     if (box.width < 1 || box.height < 1) throw `${selector} has no size`;
-    return { x: box.left + scrollX, y: box.top + scrollY, width: box.width, height: box.height, scale: 1 };
+    const { pageLeft, pageTop } = visualViewport;
+    return { x: box.left + pageLeft, y: box.top + pageTop, width: box.width, height: box.height, scale: 1 };
   },
 
   async takeDownload() {
@@ -107,7 +108,8 @@ const tools = {
   },
 };
 
-Object.defineProperty(window, "__benchtest", {
-  value: async (name, ...args) => stringify({ value: await tools[name](...args), isLeaving }),
-});
 const { stringify } = JSON;
+const isLeaving = () => leaving !== null && !leaving.signal.aborted && !navigation.transition;
+Object.defineProperty(window, "__benchtest", {
+  value: async (name, ...args) => stringify({ value: await tools[name](...args), isLeaving: isLeaving() }),
+});

@@ -25,7 +25,7 @@ class Expected:
 
 
 def score(text: str | None, expected: Expected, *, truncated: bool) -> Qa:
-    """`text` is None when there is no artifact. A self-test that was not asked for gives its points to structure."""
+    """`text` is None without an artifact. Where no self-test is asked for, structure gets its points."""
     test_points = SELF_TEST if expected.self_test else 0
     most = {
         "delivered": DELIVERED,

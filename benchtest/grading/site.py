@@ -73,7 +73,8 @@ class Site:
         )
 
     def _file(self, name: str) -> Json:
-        for folder in (self._artifact.parent, self._inputs_dir):
+        """An artifact may lie in any folder of the user's, so hidden files are not served."""
+        for folder in () if "/." in name else (self._artifact.parent, self._inputs_dir):
             try:
                 path = (folder / name.lstrip("/")).resolve()
                 if path.is_relative_to(folder.resolve()) and path.is_file():

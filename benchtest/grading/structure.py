@@ -41,7 +41,7 @@ def parse_python(text: str) -> ast.Module:
 
 
 def _html_fault(text: str) -> str | None:
-    """HTML lets a page leave out its frame, but one that opens <html> or <body> and closes neither was cut."""
+    """A page may leave out its frame, but one that opens <html> or <body> and closes neither was cut."""
     opened, closed = set(), set()
     at = 0
     while tag := _TAG.search(text, at):

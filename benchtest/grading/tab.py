@@ -13,7 +13,8 @@ from benchtest.grading.site import Site
 
 WIDTH_PX, HEIGHT_PX = 1280, 900
 MAX_EVENTS = 500  # of requests or errors in one check: more means a loop
-MAX_DIALOGS = 20
+MAX_DIALOGS = MAX_RELOADS = 10
+RELOADING = "the page keeps reloading itself"
 MAX_ERROR_CHARS = 300
 SCRIPTS = ("page_clock.js", "page_tools.js")
 
@@ -30,15 +31,12 @@ class Tab:
         self.dialogs: list[str] = []
         self.broken: str | None = None
         """Why the page can no longer be used."""
+        self.loads = 0
+        """How many documents have loaded, which tells whether the page has reloaded itself."""
         self._tools, self._log_error = tools, log_error
         self._session = self._context = self._target = ""
-        self._loads = self._requests = 0
+        self._requests, self._reloads, self._is_loading = 0, 0, False
         tools.on_event = self._on_event
-
-    @property
-    def loads(self) -> int:
-        """How many documents have loaded, which tells whether the page has reloaded itself."""
-        return self._loads
 
     def open(self) -> None:
         """Load the artifact as if for the first time."""
@@ -51,13 +49,13 @@ class Tab:
         self.load()
 
     def load(self) -> None:
-        before = self._loads
+        before, self._reloads = self.loads, 0
         self.call("Page.navigate", {"url": self.site.url}, is_heavy=True)
         self.await_load(before)
 
     def await_load(self, loads_before: int) -> None:
         self.limits.begin_step(is_heavy=True)
-        self._tools.wait(lambda: self._loads > loads_before, "loading the page", self._watch)
+        self._tools.wait(lambda: self.loads > loads_before, "loading the page", self._watch)
 
     def call(self, method: str, params: Json | None = None, *, is_heavy: bool = False) -> Json:
         if self.broken:
@@ -71,11 +69,12 @@ class Tab:
             raise PageError(self.broken)
 
     def _replace(self) -> None:
-        call, self._session, self.broken = self._tools.call, "", None
+        call, self._session, self.broken, self._is_loading = self._tools.call, "", None, False
         self.limits.begin_check()
         source = "\n".join((Path(__file__).parent / name).read_text("utf-8") for name in SCRIPTS)
         try:
             if self._context:
+                self.limits.retire()
                 call("Target.disposeBrowserContext", {"browserContextId": self._context})
             self._context = call("Target.createBrowserContext")["browserContextId"]
             context = {"browserContextId": self._context}
@@ -98,8 +97,13 @@ class Tab:
             return
         if method == "Fetch.requestPaused":
             self._answer(params)
-        elif method == "Page.loadEventFired":
-            self._loads += 1
+        elif method == "Page.frameNavigated" and params["frame"]["id"] == self._target:
+            self._is_loading, self._reloads = True, self._reloads + 1
+            self.broken = RELOADING if self._reloads > MAX_RELOADS else None
+        # The second comes alone for a page that cuts its own loading short.
+        elif method in ("Page.loadEventFired", "Page.frameStoppedLoading"):
+            if self._is_loading and params.get("frameId", self._target) == self._target:
+                self.loads, self._is_loading = self.loads + 1, False
         elif method == "Inspector.targetCrashed":
             self.broken = OUT_OF_MEMORY
         elif method == "Page.javascriptDialogOpening":

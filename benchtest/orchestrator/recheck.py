@@ -68,8 +68,8 @@ def _task(home: Home, run: Run, name: str) -> BuildTask:
 def _require_unchanged(home: Home, cell: Cell, task: BuildTask) -> None:
     if task.info.fingerprint != cell.recipe.fingerprint:
         raise InputError(
-            f'The task "{cell.task}" has changed since cell {cell.id} ran, so a new score would not compare with '
-            "the old ones. Restore the task, or use `benchtest check FILE --task ID`, which saves nothing."
+            f'The task "{cell.task}" has changed since cell {cell.id} ran, so new scores would not compare. '
+            "Restore the task, or use `benchtest check FILE --task ID`, which saves nothing."
         )
     artifact = home.root / str(cell.artifact)
     if not artifact.is_file() or not artifact.resolve().is_relative_to(home.outputs.resolve()):

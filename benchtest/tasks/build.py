@@ -91,7 +91,7 @@ def build_ids(home: Home) -> tuple[str, ...]:
     """A user's folder with a built-in's name is given as a path, so that loading it reports the clash."""
     folders = sorted(path for path in home.tasks.glob("[!._]*") if path.is_dir())
     own = (str(path) if path.name in BUILT_IN else path.name for path in folders)
-    return (*(name for name in BUILT_IN if (BUILT_IN_DIR / name / PROMPT_FILE).exists()), *own)
+    return (*BUILT_IN, *own)
 
 
 def load_build(ref: str, source: TaskSource) -> BuildTask | None:
@@ -153,7 +153,7 @@ def _locate(ref: str, home: Home) -> Path | None:
 
 
 def _fingerprint(folder: Folder, seed: int) -> str:
-    """Of all that decides a score, the checks included. Inputs count byte for byte, as the model gets them."""
+    """Of all that decides a score, checks included. Inputs count byte for byte, as the model gets them."""
 
     def digest(name: str, content: bytes) -> str:
         if not name.startswith(INPUTS_PREFIX):

@@ -30,6 +30,13 @@ def grade(home, task_ref, text, seed=1):
     return found.works
 
 
+def failure_of(home, check, text):
+    """Why `text` fails one built-in check, or None. Far quicker than running them all."""
+    source = f"from {check.__module__} import {check.__name__}"
+    folder = write_task(Path(tempfile.mkdtemp(dir=home.root)) / "one", checks_py=source)
+    return next(iter(failed(grade(home, folder, text)).values()), None)
+
+
 def failed(works):
     return {check.name: check.reason for check in works.checks if not check.passed}
 
