@@ -46,7 +46,9 @@ def _print(comparison: Comparison) -> None:
         "Outcome",
         "Why",
     )
-    show(table(header, map(_row, comparison.changes)))
+    # Last, so that they are still on the screen after a long table.
+    rows = sorted(comparison.changes, key=lambda row: (row.outcome == "regressed", row.outcome == "improved"))
+    show(table(header, map(_row, rows)))
     show(f"\n{comparison.summary}")
     for run_id, lone in (
         (comparison.baseline, comparison.only_baseline),

@@ -9,9 +9,9 @@ from datetime import datetime
 from typing import Any
 
 from benchtest.codec import encode
-from benchtest.results.counting import contestant_of
-from benchtest.results.details import BuildDetail, ReplayDetail, SuiteDetail
-from benchtest.results.figures import with_figures
+from benchtest.results.counting import contestant_of, grouped
+from benchtest.results.details import BuildDetail, ReplayDetail, SpeedDetail, SuiteDetail
+from benchtest.results.figures import decode_rate, prefill_rate, with_figures
 from benchtest.results.manifest import MAX_CELLS, MAX_CONTESTANTS
 from benchtest.results.records import FORMAT, Cell, Run
 from benchtest.results.verdicts import decide
@@ -33,6 +33,8 @@ _FROM_CALLS = (
 _FROM_CELLS = ("task", "leaders", "confirmed", "metric", "ratio", "ratio_low", "ratio_high")
 # Figures are stored to four decimals or more.
 _ROUNDING = 1e-3
+# A point's call is found by its wait. This bounds the search in a file made of equal waits.
+_MAX_EQUAL_WAITS = 64
 
 
 def audit(run: Run) -> list[str]:
@@ -75,13 +77,32 @@ def _of_cell(cell: Cell) -> Iterator[str]:
         ):
             yield f"call {call.index} is timed on more tokens than it has"
     yield from _of_scores(cell)
-    if isinstance(replay := cell.detail, ReplayDetail) and replay.same_work_s is not None:
-        parts_s = (replay.prefill_s or 0) + (replay.decode_s or 0) + (replay.unattributed_s or 0)
-        if not math.isclose(replay.same_work_s, parts_s, abs_tol=10 * _ROUNDING):
-            yield f"same_work_s is {replay.same_work_s}, but its parts add up to {parts_s:g}"
+    yield from _of_sweeps(cell)
     build = cell.detail if isinstance(cell.detail, BuildDetail) else BuildDetail()
     if cell.artifact or cell.recipe.server_log or build.screenshot or build.files:
         yield "it names files outside the dataset"
+
+
+def _of_sweeps(cell: Cell) -> Iterator[str]:
+    """Verdicts on speed and replay cells rest on these."""
+    if isinstance(cell.detail, SpeedDetail):
+        measured = grouped(cell.calls, lambda call: call.ttft_s)
+        for point in cell.detail.depths:
+            calls = measured.get(point.ttft_s, [])[:_MAX_EQUAL_WAITS]
+            fits = (
+                _agree(point.tgs, decode_rate([c])) and _agree(point.pp, prefill_rate([c])) for c in calls
+            )
+            if (point.tgs or point.pp or point.ttft_s) and not any(fits):
+                yield f"no call has the figures given for depth {point.depth_tokens}"
+    elif isinstance(replay := cell.detail, ReplayDetail) and replay.same_work_s is not None:
+        computed = {
+            "same_work_s": sum(call.duration_s for call in cell.calls) + replay.scaled_s,
+            "prefill_s": sum(call.ttft_s or 0 for call in cell.calls),
+            "decode_s": sum(call.decode_s or 0 for call in cell.calls) + replay.scaled_s,
+        }
+        for name, value in computed.items():
+            if not _agree(getattr(replay, name), float(value)):
+                yield f"{name} is {getattr(replay, name)}, but its calls give {value:g}"
 
 
 def _of_scores(cell: Cell) -> Iterator[str]:
@@ -102,7 +123,7 @@ def _of_verdicts(run: Run) -> Iterator[str]:
         return
     for stored, computed in zip(run.verdicts, fresh, strict=True):
         if not all(_agree(*(encode(getattr(v, name)) for v in (stored, computed))) for name in _FROM_CELLS):
-            yield f'the verdict on {computed.task} does not follow from the cells, which give "{computed.reason}"'
+            yield f'the verdict on {computed.task} is not what the cells give: "{computed.reason}"'
 
 
 def _agree(stored: Any, computed: Any) -> bool:

@@ -88,7 +88,7 @@ def _values(
         # Both runs number their cells from c001.
         sides = [[replace(c, id=f"{n}/{c.id}") for c in side] for n, side in enumerate((before, after))]
         rates = sweep_rates(sides[0] + sides[1], metric)
-        old, new = ([round(rates[c.id], 4) for c in side if c.id in rates] for side in sides)
+        old, new = ([rates[c.id] for c in side if c.id in rates] for side in sides)
         return old, new
     return values_of(before, metric), values_of(after, metric)
 

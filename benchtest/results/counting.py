@@ -15,6 +15,7 @@ from benchtest.results.records import Cell, Contestant, latest_attempts
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
+MOST_LISTED = 4
 # Nothing real is measured below this, and leaving it out keeps logarithms and ratios finite.
 _SMALLEST_FIGURE = 1e-9
 _SERVING_FIGURES = ("ttft_s", "tgs", "pp", "tps", "peak_memory_bytes")
@@ -107,7 +108,7 @@ def differing_terms(cells: Iterable[Cell]) -> str | None:
     return listed(differing) if differing else None
 
 
-def listed(words: Sequence[str], most: int = 4) -> str:
+def listed(words: Sequence[str], most: int = MOST_LISTED) -> str:
     if len(words) > most:
         words = [*words[: most - 1], f"{len(words) - most + 1} others"]
     return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))

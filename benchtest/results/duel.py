@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from benchtest.results.contest import Contest, Entry
+from benchtest.results.contest import Contest, Entry, Timing
 from benchtest.results.pass_rates import compare_marks, pair_confidence
 from benchtest.results.stats import NOISE_FLOOR, Estimate, common_slope, estimate_mean, fisher_p, mean
 
@@ -43,6 +43,8 @@ class Duel:
     """What decided it. For a level pair, the first criterion on which they differ."""
     speed: Lead | None
     alpha: float
+    behind: Lead | None = None
+    """For a level pair, a later criterion on which the second is ahead."""
 
 
 def duel(contest: Contest, first: Entry, second: Entry) -> Duel:
@@ -63,7 +65,8 @@ def duel(contest: Contest, first: Entry, second: Entry) -> Duel:
             return Duel(first, second, "leads", lead, speed, alpha)
     if not open_leads and first.timings and not second.timings:
         return Duel(first, second, "leads", None, None, alpha)
-    return Duel(first, second, "level", open_leads[0] if open_leads else speed, speed, alpha)
+    behind = next((lead for lead in leads if lead.size < 0), None)
+    return Duel(first, second, "level", open_leads[0] if open_leads else speed, speed, alpha, behind)
 
 
 def _is_suggestive(lead: Lead) -> bool:
@@ -106,9 +109,17 @@ def _speed_lead(metric: str, first: Entry, second: Entry) -> Lead | None:
     pairs = [(timing, second.timings[n]) for n, timing in first.timings.items() if n in second.timings]
     if len(pairs) < 2:
         return Lead(metric, second.log_cost - first.log_cost, None)
-    # Alternating the order cancels steady drift on average, but leaves it in the spread. This takes it out.
-    series = [[(timing.position, timing.log_cost) for timing in side] for side in zip(*pairs, strict=True)]
-    drift = common_slope(*series) if len(pairs) >= _ROUNDS_FOR_DRIFT else 0.0
-    gaps = [b.log_cost - a.log_cost - drift * (b.position - a.position) for a, b in pairs]
-    estimate = estimate_mean(gaps, floor=NOISE_FLOOR * math.sqrt(2))
+    estimate = _paired(pairs, drift=0)
+    if len(pairs) >= _ROUNDS_FOR_DRIFT:
+        # Alternating the order cancels steady drift on average, but leaves it in the spread. Where taking
+        # a trend out widens the spread instead, the rounds differ in some other way, and it stays in.
+        series = (
+            [(timing.position, timing.log_cost) for timing in side] for side in zip(*pairs, strict=True)
+        )
+        estimate = min(_paired(pairs, common_slope(*series)), estimate, key=lambda found: found.error)
     return Lead(metric, estimate.value, estimate.p, estimate)
+
+
+def _paired(pairs: Sequence[tuple[Timing, Timing]], drift: float) -> Estimate:
+    gaps = [b.log_cost - a.log_cost - drift * (b.position - a.position) for a, b in pairs]
+    return estimate_mean(gaps, floor=NOISE_FLOOR * math.sqrt(2))

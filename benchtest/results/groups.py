@@ -6,7 +6,15 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from benchtest.results.counting import counts, delivered, figure, grouped, on_equal_terms, standing
+from benchtest.results.counting import (
+    contestant_of,
+    counts,
+    delivered,
+    figure,
+    grouped,
+    on_equal_terms,
+    standing,
+)
 from benchtest.results.records import Cell
 
 FIGURES = ("wall_s", "ttft_s", "tgs", "pp", "tps", "same_work_s", "peak_memory_bytes", "qa", "works")
@@ -44,13 +52,17 @@ class Group:
 
 
 def summarise(cells: Sequence[Cell]) -> tuple[Group, ...]:
-    return tuple(map(_group, repeats(cells)))
+    return tuple(map(_group, _repeats(cells)))
 
 
-def repeats(cells: Sequence[Cell]) -> list[list[Cell]]:
+def _repeats(cells: Sequence[Cell]) -> list[list[Cell]]:
     """Repeats that ran on different terms are kept apart."""
-    by_contestant = grouped(standing(cells), lambda c: (c.task, c.framework, c.model, c.harness))
-    return [same for own in by_contestant.values() for same in on_equal_terms(own)]
+    return [
+        same
+        for of_task in grouped(standing(cells), lambda cell: cell.task).values()
+        for own in grouped(of_task, contestant_of).values()
+        for same in on_equal_terms(own)
+    ]
 
 
 def spread_of(values: Sequence[float]) -> Spread:

@@ -133,7 +133,7 @@ def _gallery(run: Run, home: Home) -> Iterator[str]:
             heading = f"<h2>Artifacts: {escape(task)} <small>the first repeat that made one</small></h2>"
             yield f'{heading}<div class="gallery">{"".join(figures)}</div>'
     if omitted:
-        yield f"<p>{omitted} more screenshots are left out to keep this file small. The dashboard has them.</p>"
+        yield f"<p>Screenshots left out to keep this file small: {omitted}. The dashboard has them.</p>"
 
 
 def _shot(name: str, cell: Cell, source: str) -> str:

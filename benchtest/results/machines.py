@@ -26,5 +26,5 @@ def machine_slug(machine: Machine) -> str:
 
 
 def describe(machine: Machine) -> str:
-    cores = machine.cores and f"{machine.cores} cores"
+    cores = f"{machine.cores} cores" if machine.cores else None
     return ", ".join(filter(None, (machine_class(machine), cores, machine.os, machine.arch)))

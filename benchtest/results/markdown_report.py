@@ -11,8 +11,8 @@ from benchtest.results.manifest import Manifest
 from benchtest.results.records import Run
 from benchtest.results.table import group_table
 
-# Inline markup, and what GitHub turns into a link, a mention or an emoji. An underscore inside a word is safe.
-_INLINE = re.compile(r"[\\`*\[\]|~$@#]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<=www)\.")
+# Inline markup, and what GitHub turns into a link, a mention or an emoji. A _ inside a word is safe.
+_INLINE = re.compile(r"[\\`*\[\]|~$@#]|(?<![^\W_])_|_(?![^\W_])|:(?=//|[a-z]\w*:)|(?<=www)\.")
 _BLOCK_START = re.compile(r"^(\d*)([-+=.)])")
 
 

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
+import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from types import MappingProxyType
 
 from benchtest import units
 from benchtest.results.contest import Contest, Entry
-from benchtest.results.counting import figure, grouped, listed
+from benchtest.results.counting import MOST_LISTED, grouped, listed
 from benchtest.results.duel import Duel, Lead
 from benchtest.results.flags import FLAGS, is_void
 from benchtest.results.gaps import explain, times
-from benchtest.results.records import Cell
+from benchtest.results.groups import values_of
+from benchtest.results.records import Cell, Contestant
 from benchtest.results.stats import ratio_of
 
 _FAILURES = MappingProxyType(
@@ -26,6 +29,7 @@ _FAILURES = MappingProxyType(
         "no-request": "the agent sent no request",
         "no-artifact": "nothing was written",
         "timeout": "the time ran out",
+        "agent": "the agent failed",
     }
 )
 
@@ -59,16 +63,19 @@ def tie(contest: Contest, pair: Duel, leaders: Sequence[Entry]) -> str:
     if lead is speed:
         return f"{opening}: {_speed(pair, lead)}, which is within the noise."
     text = f"{opening}: {_quality(contest, pair, lead)}, which is within the noise"
-    if speed and speed.size < 0 and (speed.p is None or speed.p < pair.alpha):
-        text += f", and {_speed(pair, speed)}"
+    if (behind := pair.behind) and behind is not speed:
+        text += f", and {_quality(contest, replace(pair, first=pair.second, second=pair.first), behind)}"
+    elif behind and (behind.p is None or behind.p < pair.alpha):
+        text += f", and {_speed(pair, behind)}"
     return f"{text}."
 
 
-def alone(contest: Contest, entry: Entry) -> str:
-    if len(contest.entries) > 1:
-        others = shortfall(contest, [rival for rival in contest.entries if rival is not entry])
-        return f"Only {entry.name} gave a usable result: {_record(contest, entry)}; {others}."
-    return f"{entry.name} ran alone: {_record(contest, entry)}."
+def alone(contest: Contest, entry: Entry, confirmed: bool) -> str:
+    if len(contest.entries) == 1:
+        return f"{entry.name} has no rival: {_record(contest, entry)}."
+    others = shortfall(contest, [rival for rival in contest.entries if rival is not entry])
+    text = f"{entry.name} gave a usable result: {_record(contest, entry)}; {others}."
+    return f"Only {text}" if confirmed else f"Unconfirmed, but only {text}"
 
 
 def shortfall(contest: Contest, entries: Sequence[Entry]) -> str:
@@ -91,7 +98,11 @@ def nothing_counts(cells: Sequence[Cell]) -> str:
     return f"No winner, as no cell counts: {listed([f'{n} {cause}' for cause, n in causes.most_common()])}."
 
 
-def notes(contest: Contest, pair: Duel | None, left_out: Sequence[Cell]) -> Iterator[str]:
+def notes(
+    contest: Contest, leaders: Sequence[Contestant], pair: Duel | None, left_out: Sequence[Cell]
+) -> Iterator[str]:
+    if len(leaders) > MOST_LISTED:
+        yield f"Level: {', '.join(entry.name for entry in contest.entries if entry.who in leaders)}."
     if pair and pair.speed and (bounds := interval(pair)) and pair.speed.estimate:
         yield (
             f"Speed of {pair.first.name} over {pair.second.name}: {times(ratio_of(pair.speed.size))}, with a "
@@ -167,9 +178,8 @@ def _record(contest: Contest, entry: Entry) -> str:
         deeds.append(_scored(contest, entry))
     if entry.timings and contest.kind == "speed":
         deeds.append(f"decodes at {units.rate(math.exp(-entry.log_cost))} tok/s")
-    elif spent_s := sorted(filter(None, (figure(cell, contest.speed_metric) for cell in entry.deliveries))):
-        middle_s = (spent_s[len(spent_s) // 2] + spent_s[(len(spent_s) - 1) // 2]) / 2
-        deeds.append(f"took {units.duration(middle_s)}")
+    elif spent_s := values_of(entry.deliveries, contest.speed_metric):
+        deeds.append(f"took {units.duration(statistics.median(spent_s))}")
     return f"it {listed(deeds or ['delivered'])}"
 
 

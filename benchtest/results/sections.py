@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 
 from benchtest import units
 from benchtest.results.contest import harness_name
-from benchtest.results.counting import counts, grouped, standing
-from benchtest.results.details import ReplayDetail, SpeedDetail
+from benchtest.results.counting import grouped
 from benchtest.results.flags import FLAGS
 from benchtest.results.groups import summarise
 from benchtest.results.machines import describe
 from benchtest.results.quality import quality
 from benchtest.results.quality_table import quality_tables
 from benchtest.results.records import Cell, Run, Verdict
+from benchtest.results.sweeps import sweep_tables
 from benchtest.results.table import cell_table, group_table
 
 Section = tuple[str, Sequence[str], Sequence[Sequence[str]]]
@@ -68,12 +68,11 @@ def result_sections(run: Run) -> Iterator[Section]:
         yield "Results", *group_table(run)
     if found := quality(run.cells):
         yield from quality_tables(found)
-    cells = [cell for cell in standing(run.cells) if counts(cell)]
-    yield from (section for section in (_depths(cells), _streams(cells), _replays(cells)) if section[2])
 
 
 def record_sections(run: Run) -> Iterator[Section]:
-    """The tables that let a reader check it."""
+    """The tables that give the detail behind it."""
+    yield from sweep_tables(run.cells)
     slugs = {slug for cell in run.cells for slug in cell.flags}
     slugs.update(slug for group in summarise(run.cells) for slug in group.flags)
     if flags := [(flag.label, flag.cause, flag.next_step) for slug, flag in FLAGS.items() if slug in slugs]:
@@ -86,69 +85,8 @@ def record_sections(run: Run) -> Iterator[Section]:
         yield "Every cell", *cell_table(run)
 
 
-def _who(cell: Cell) -> tuple[str, ...]:
-    return cell.framework, cell.model, str(cell.repeat)
-
-
-def _count(value: int | None) -> str:
-    return units.UNKNOWN if value is None else f"{value:,}"
-
-
-def _depths(cells: Sequence[Cell]) -> Section:
-    rows = [
-        (
-            *_who(cell),
-            _count(point.depth_tokens),
-            "cached" if point.cached else "cold",
-            units.duration(point.ttft_s),
-            units.rate(point.pp),
-            units.rate(point.tgs),
-            point.skipped or "",
-        )
-        for cell in cells
-        if isinstance(cell.detail, SpeedDetail)
-        for point in cell.detail.depths
-    ]
-    return (
-        "Speed by depth",
-        ("Framework", "Model", "Repeat", "Depth", "Prompt", "TTFT", "PP", "TGS", "Skipped"),
-        rows,
-    )
-
-
-def _streams(cells: Sequence[Cell]) -> Section:
-    rows = [
-        (
-            *_who(cell),
-            str(point.streams),
-            units.rate(point.total_tps),
-            units.UNKNOWN if point.speedup is None else f"{point.speedup:.2f}×",
-            units.duration(point.p50_latency_s),
-            units.duration(point.p95_latency_s),
-            point.skipped or "",
-        )
-        for cell in cells
-        if isinstance(cell.detail, SpeedDetail)
-        for point in cell.detail.concurrency
-    ]
-    header = ("Framework", "Model", "Repeat", "Streams", "Total tok/s", "Speed-up", "p50", "p95", "Skipped")
-    return "Concurrency", header, rows
-
-
-def _replays(cells: Sequence[Cell]) -> Section:
-    rows = [
-        (
-            replay.source,
-            *_who(cell),
-            *map(units.duration, (replay.same_work_s, replay.prefill_s, replay.decode_s)),
-            f"{_count(replay.read_tokens)} ({_count(replay.original_read_tokens)})",
-            f"{replay.scaled_calls} of {replay.requests}",
-        )
-        for cell in cells
-        if isinstance(replay := cell.detail, ReplayDetail)
-    ]
-    figures = ("Same work", "Prefill", "Decode", "Tokens read (original)", "Replies scaled")
-    return "Replay", ("Trace", "Framework", "Model", "Repeat", *figures), rows
+def _count(value: float | None) -> str:
+    return units.UNKNOWN if value is None else f"{value:,.0f}"
 
 
 def _recipes(cells: Sequence[Cell]) -> Section:

@@ -124,8 +124,8 @@ def _require_within_limits(files: dict[str, str]) -> None:
         or sum(sizes) > limits.MAX_DATASET_BYTES
     ):
         raise InputError(
-            f"A dataset holds at most {limits.MAX_RUNS} runs, {limits.MAX_SHARED_RUN_BYTES >> 20} MiB for each and "
-            f"{limits.MAX_DATASET_BYTES >> 20} MiB in all. Share fewer or smaller runs."
+            f"A dataset holds at most {limits.MAX_RUNS} runs, {limits.MAX_SHARED_RUN_BYTES >> 20} MiB each "
+            f"and {limits.MAX_DATASET_BYTES >> 20} MiB in all. Share fewer or smaller runs."
         )
 
 

@@ -47,10 +47,10 @@ def estimate_mean(values: Sequence[float], floor: float = 0) -> Estimate:
 
 
 def subtract(a: Estimate, b: Estimate) -> Estimate:
-    """Of independent estimates, with the Welch–Satterthwaite degrees of freedom rounded down."""
+    """Of independent estimates, with the Welch–Satterthwaite degrees of freedom."""
     variance = a.error**2 + b.error**2
     weight = a.error**4 / a.degrees + b.error**4 / b.degrees
-    degrees = int(variance**2 / weight + 1e-9) if weight else a.degrees + b.degrees
+    degrees = round(variance**2 / weight) if weight else a.degrees + b.degrees
     return Estimate(a.value - b.value, math.sqrt(variance), max(1, degrees))
 
 

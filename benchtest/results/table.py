@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from benchtest import units
 from benchtest.results.contest import harness_name
 from benchtest.results.flags import FLAGS
-from benchtest.results.groups import Group, summarise
+from benchtest.results.groups import Group, Spread, summarise
 from benchtest.results.records import Cell, Run
 
 Table = tuple[tuple[str, ...], list[tuple[str, ...]]]
@@ -22,6 +22,7 @@ _FIGURES = (
     ("peak_memory_bytes", "Memory"),
 )
 _MAX_NOTE_CHARS = 100
+_MAX_EVEN_SPREAD = 0.5
 
 
 def result_table(run: Run) -> Table:
@@ -53,7 +54,21 @@ def shown(name: str, value: float | None) -> str:
     return units.size(value) if name.endswith("_bytes") else unit(value)
 
 
-def flag_labels(slugs: Sequence[str]) -> list[str]:
+def shown_spread(name: str, found: Spread | None, usual_n: int) -> str:
+    """The ± is half the range. A score or a lopsided range is given whole, and so is an unusual count."""
+    if found is None:
+        return units.UNKNOWN
+    text, asides = shown(name, found.median), []
+    if found.low != found.high and (name in ("qa", "works") or (found.spread or 0) > _MAX_EVEN_SPREAD):
+        asides.append(f"{shown(name, found.low).rstrip('%')}–{shown(name, found.high).rstrip('%')}")
+    elif found.spread and found.spread > 0.01:
+        text += f" ±{found.spread / 2:.0%}"
+    if found.n != usual_n:
+        asides.append(f"n={found.n}")
+    return f"{text} ({', '.join(asides)})" if asides else text
+
+
+def _flag_labels(slugs: Sequence[str]) -> list[str]:
     return [FLAGS[slug].label if slug in FLAGS else slug for slug in slugs]
 
 
@@ -61,7 +76,7 @@ def _cell_row(cell: Cell) -> tuple[str, ...]:
     figures = {name: shown(name, getattr(cell, name)) for name, _ in _FIGURES}
     if "estimated" in cell.flags:
         figures |= {name: f"~{figures[name]}" for name in ("tgs", "pp", "tps") if getattr(cell, name)}
-    notes = [*["anchor"] * cell.anchor, *flag_labels(cell.flags), *filter(None, [cell.error])]
+    notes = [*["anchor"] * cell.anchor, *_flag_labels(cell.flags), *filter(None, [cell.error])]
     return (
         cell.id,
         *_who(cell),
@@ -74,7 +89,7 @@ def _cell_row(cell: Cell) -> tuple[str, ...]:
 
 
 def _group_row(group: Group, errors: Sequence[str | None]) -> tuple[str, ...]:
-    notes = [*flag_labels(group.flags), *map(_clipped, dict.fromkeys(filter(None, errors)))]
+    notes = [*_flag_labels(group.flags), *map(_clipped, dict.fromkeys(filter(None, errors)))]
     return (
         *_who(group),
         f"{group.delivered}/{group.counted}" if group.counted else units.UNKNOWN,
@@ -84,13 +99,7 @@ def _group_row(group: Group, errors: Sequence[str | None]) -> tuple[str, ...]:
 
 
 def _median(group: Group, name: str) -> str:
-    """The ± is half the range. The count is given where it is not that of the repeats which count."""
-    if (found := group.figures.get(name)) is None:
-        return units.UNKNOWN
-    text = shown(name, found.median)
-    if found.spread and found.spread >= 0.01:
-        text += f" ±{found.spread / 2:.0%}"
-    return text if found.n == group.counted else f"{text} (n={found.n})"
+    return shown_spread(name, group.figures.get(name), group.counted)
 
 
 def _who(item: Cell | Group) -> tuple[str, ...]:

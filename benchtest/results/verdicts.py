@@ -82,7 +82,7 @@ def _judge(contest: Contest, left_out: Sequence[Cell]) -> Verdict:
         verdict = _walkover(contest, usable[0])
     else:
         verdict, pair = _race(contest, usable)
-    return replace(verdict, notes=tuple(reasons.notes(contest, pair, left_out)))
+    return replace(verdict, notes=tuple(reasons.notes(contest, verdict.leaders, pair, left_out)))
 
 
 def _walkover(contest: Contest, entry: Entry) -> Verdict:
@@ -90,7 +90,7 @@ def _walkover(contest: Contest, entry: Entry) -> Verdict:
     rivals = [rival for rival in contest.entries if rival is not entry]
     pairs = [duel(contest, entry, rival) for rival in rivals]
     confirmed = bool(pairs) and all(pair.outcome == "beats" and pair.lead is not pair.speed for pair in pairs)
-    return Verdict(contest.task, (entry.who,), reasons.alone(contest, entry), confirmed)
+    return Verdict(contest.task, (entry.who,), reasons.alone(contest, entry, confirmed), confirmed)
 
 
 def _race(contest: Contest, usable: Sequence[Entry]) -> tuple[Verdict, Duel]:

@@ -13,7 +13,7 @@ from dataclasses import replace
 from benchtest import __version__
 from benchtest.machine.facts import Conditions, Machine
 from benchtest.results import details
-from benchtest.results.figures import with_figures
+from benchtest.results.figures import decode_rate, prefill_rate, with_figures
 from benchtest.results.plan import FrameworkEntry, Plan, Settings
 from benchtest.results.records import FORMAT, Call, Cell, Check, Qa, Recipe, Run, Works
 from benchtest.results.store import save_run
@@ -113,27 +113,22 @@ def make_cell(number=1, framework="omlx", *, calls=None, **fields):
 
 
 def speed_cell(number, framework, tgs=50.0, pp=500.0, depths=(512, 2048, 8192), **fields):
-    points = tuple(
-        details.DepthPoint(
-            depth,
-            cached,
-            depth,
-            depth - 1 if cached else 0,
-            128,
-            0.05 if cached else depth / pp,
-            None if cached else pp / (1 + depth / 60000),
-            tgs / (1 + depth / 30000),
-        )
-        for depth in depths
-        for cached in (False, True)
-    )
+    calls, points = [], []
+    for depth in depths:
+        slower = {"tgs": tgs / (1 + depth / 30000), "pp": pp / (1 + depth / 60000)}
+        for call in make_calls(2, prompt_tokens=depth, output_tokens=256, **slower):
+            start_s = round(sum(earlier.duration_s for earlier in calls), 6)
+            calls.append(replace(call, index=len(calls), start_s=start_s))
+            tokens = (call.prompt_tokens, call.cached_tokens, call.output_tokens)
+            timed = (call.ttft_s, prefill_rate([call]), decode_rate([call]))
+            points.append(details.DepthPoint(depth, call.index == 1, *tokens, *timed))
     streams = tuple(
         details.ConcurrencyPoint(n, n * 2, tgs * n**0.6, n**0.6, 2.5 * n**0.4, 2.8 * n**0.4)
         for n in (1, 2, 4)
     )
-    detail = details.SpeedDetail("speed", "prose", 128, True, points, streams)
+    detail = details.SpeedDetail("speed", "prose", 128, True, tuple(points), streams)
     fields = {"task": "speed", "qa": None, "works": None, "detail": detail, **fields}
-    return make_cell(number, framework, calls=make_calls(tgs=tgs, pp=pp), **fields)
+    return make_cell(number, framework, calls=tuple(calls), **fields)
 
 
 def suite_cell(number, framework, answers, **fields):
