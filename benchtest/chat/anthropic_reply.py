@@ -65,6 +65,7 @@ class Translator:
         kind, index = event.get("type"), str(event.get("index"))
         if kind == "message_start":
             self._begin(_object(event.get("message")))
+            self._counts.pop("output_tokens", None)  # only a placeholder so far
             yield self._chunk({"role": "assistant"})
         elif kind in ("content_block_start", "content_block_delta"):
             if delta := self._delta(index, _object(event.get("content_block") or event.get("delta"))):
@@ -75,8 +76,8 @@ class Translator:
             self._count(event)
             if reason := _object(event.get("delta")).get("stop_reason"):
                 yield self._chunk({}, _finish_reason(reason))
-            if self._counts:
-                yield _sse({**self._head, "object": "chat.completion.chunk", "choices": [], **self._usage()})
+            if usage := self._usage():
+                yield _sse({**self._head, "object": "chat.completion.chunk", "choices": [], **usage})
         elif kind == "message_stop":
             self._done = True
             yield b"data: [DONE]\n\n"

@@ -66,7 +66,6 @@ class Adapter(Protocol):
 
     id: str
     name: str
-    port: int
     program_name: str
     install_command: str
     repository: str | None = None
@@ -84,6 +83,9 @@ class Adapter(Protocol):
     """Only where nothing else keeps it out of the user's files: a private HOME breaks pyenv's shims."""
     own_variables: tuple[str, ...] = ()
     """Prefixes of the environment variables that would change its settings, and so are not inherited."""
+
+    @property
+    def port(self) -> int: ...
 
     def command(self, start: Start) -> Command:
         """May write in `start.order.state_dir`, and raise StartError."""

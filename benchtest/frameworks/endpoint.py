@@ -29,7 +29,7 @@ LISTING_TIMEOUT_S = 20
 RETRY_WAITS_S = (0.5, 2, 5)
 
 _EXAMPLE = "Write it like http://127.0.0.1:8080/v1."
-_ROUTE = re.compile(r"/(chat/completions|completions|messages|models)$")
+_ROUTE = re.compile(r"(/(chat/completions|completions|messages|models)?)+$")
 _CONTEXT_KEYS = ("max_model_len", "context_length", "context_window", "max_input_tokens")
 _KEY_FIX = "Give its key in the dashboard, or name the environment variable that holds it (key_env)."
 
@@ -52,7 +52,7 @@ def normalise_url(url: str) -> str:
     if not re.fullmatch(r"[\w.:%-]+", host) or port == 0 or parts.scheme not in ("", "http", "https"):
         raise InputError(f"The endpoint is not an http or https URL with a valid host and port. {_EXAMPLE}")
     scheme = parts.scheme or ("http" if port not in (None, 443) or _is_nearby(host) else "https")
-    path = _ROUTE.sub("", quote(parts.path, safe="/%:@~+=,", errors="replace").rstrip("/")) or "/v1"
+    path = _ROUTE.sub("", quote(parts.path, safe="/%:@~+=,", errors="replace")) or "/v1"
     return f"{scheme}://{f'[{host}]' if ':' in host else host}{f':{port}' if port else ''}{path}"
 
 

@@ -30,13 +30,13 @@ def package_version(program: Path, package: str) -> str | None:
 
 
 def output(argv: Sequence[str], cancel: Cancel) -> str:
-    """What a probe such as `--help` prints on either stream. Empty if it fails or is cancelled."""
+    """What a probe such as `--help` prints on either stream. Empty if it does not run to its end."""
     try:
         with tempfile.TemporaryFile() as file, Child(argv, stdout=file, stderr=subprocess.STDOUT) as child:
             with cancel.calling(child.terminate):
                 status = child.wait(PROBE_TIMEOUT_S)
             file.seek(0)
-            return file.read(MAX_OUTPUT_BYTES).decode(errors="replace") if status == 0 else ""
+            return file.read(MAX_OUTPUT_BYTES).decode(errors="replace") if status in range(256) else ""
     except OSError:
         return ""
 

@@ -93,7 +93,7 @@ class Waiter:
             sighting.version,
             load_s,
             warm.answer.duration_s,
-            (*notes, *first.notes, *warm.notes),
+            tuple(dict.fromkeys((*notes, *first.notes, *warm.notes))),
         )
 
     def _first_completion(self) -> Terms:

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from benchtest.chat.http import fetch
 from benchtest.chat.target import Target
 from benchtest.frameworks import ports
 from benchtest.frameworks.log import ServerLog
 from benchtest.frameworks.process import DYING_S, Process
 from benchtest.results.records import Recipe
+
+ANSWER_PATIENCE_S = 0.5
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class Started:
     ours: bool = True
 
     def died(self) -> str | None:
+        # A dying process closes its sockets one by one. This request lasts until the last has gone.
+        fetch(f"{self.target.root_url}/health", timeout_s=ANSWER_PATIENCE_S)
         ending = self.process.ended()
         if ending is None and not self.process.is_open():
             ending = self.process.ended(DYING_S) or "stopped listening"

@@ -13,6 +13,7 @@ from benchtest.chat.http import READ_BYTES, TRANSPORT_ERRORS, exchange
 from benchtest.chat.reply import Reply
 from benchtest.chat.stream import ReplyParser
 from benchtest.chat.target import Json, Target
+from benchtest.chat.thinking import split
 
 WARMUP_TOKENS = 8
 # Long enough to take the batched prefill path, whose kernels are compiled on first use.
@@ -108,7 +109,7 @@ def negotiate(target: Target, cancel: Cancel, thinking: bool, max_tokens: int = 
 
     first = attempt(target)
     if not first.refused:
-        return _terms(first, target, target)
+        return _terms(first, target, target, thinking)
     for bare in _bare_forms(target, thinking):
         if not (answer := attempt(bare)).refused:
             break
@@ -121,7 +122,7 @@ def negotiate(target: Target, cancel: Cancel, thinking: bool, max_tokens: int = 
             bare, answer = fuller, tried
         elif not tried.refused:
             return Terms(tried, target)
-    return _terms(answer, bare, target)
+    return _terms(answer, bare, target, thinking)
 
 
 def _bare_forms(target: Target, thinking: bool) -> list[Target]:
@@ -136,12 +137,16 @@ def _bare_forms(target: Target, thinking: bool) -> list[Target]:
     ]
 
 
-def _terms(answer: Answer, agreed: Target, wanted: Target) -> Terms:
+def _terms(answer: Answer, agreed: Target, wanted: Target, thinking: bool) -> Terms:
     notes = []
     if dropped := [key for key in agreed.quirks.unsupported if key not in wanted.quirks.unsupported]:
         notes.append(
             f"The server refuses {', '.join(dropped)}, so requests go without and its defaults apply."
         )
+    if thinking:  # llama-server refuses to continue then, and others may file the rest as reasoning
+        agreed = _with(agreed, continue_body=None)
+    elif split(answer.reply)[0]:
+        notes.append("The model thinks although thinking is off: it, or its server, ignores the switch.")
     if not answer.reply.error and not answer.streamed and wanted.quirks.streams:
         agreed = _with(agreed, streams=False)
         notes.append(NOT_STREAMED)

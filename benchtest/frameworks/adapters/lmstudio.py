@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import plistlib
 from pathlib import Path
 
 from benchtest.chat.cancel import Cancel
-from benchtest.chat.target import Json
-from benchtest.frameworks import programs
+from benchtest.chat.target import Quirks
+from benchtest.frameworks import ports, programs
 from benchtest.frameworks.adapter import Adapter, Command, Shared, Start
 from benchtest.frameworks.peer import Loaded, Peer, Sighting, count, dig, objects, text
-from benchtest.frameworks.server import StartError
+from benchtest.frameworks.server import Order, StartError
 from benchtest.home import Home
+from benchtest.models.contents import optional_json
 from benchtest.models.model import Model
 from benchtest.models.stores import lmstudio_home
 
@@ -23,14 +25,18 @@ APP_INFO = Path("/Applications/LM Studio.app/Contents/Info.plist")
 class LmStudio(Adapter):
     id = "lmstudio"
     name = "LM Studio"
-    port = 1234
     program_name = "lms"
     install_command = "brew install --cask lm-studio && open -a 'LM Studio'"
     formats = ("mlx", "gguf", "safetensors")
     switches_cache = False
 
+    @property
+    def port(self) -> int:
+        """The one that it last used."""
+        return count(optional_json(lmstudio_home() / ".internal/http-server-config.json"), "port") or 1234
+
     def places(self, home: Home) -> tuple[Path, ...]:
-        return (lmstudio_home() / "bin/lms",)
+        return (_own_lms(),)
 
     def ask_version(self, program: Path, cancel: Cancel) -> str | None:
         """`lms` knows only its own commit, so the app's version is read from its bundle."""
@@ -44,7 +50,11 @@ class LmStudio(Adapter):
 
     def command(self, start: Start) -> Command:
         lms, order = str(start.program), start.order
-        status = _status(lms, start.cancel)
+        status = _ask(lms, "server", "status", cancel=start.cancel)
+        if not isinstance(status, dict):
+            raise StartError(
+                start.cancel.reason or "`lms` gave no status. Open LM Studio once, and try again."
+            )
         running = status.get("running") is True
         identifier = f"benchtest-{os.urandom(4).hex()}"  # so that the unload can match nothing else
         # Without --exact it loads the first model whose name is similar.
@@ -59,22 +69,33 @@ class LmStudio(Adapter):
         )
         return Command(tuple(argv), identifier, notes, shared=shared)
 
+    def quirks(self, order: Order | None) -> Quirks:
+        # It ignores enable_thinking, and a model that can think does so by default.
+        return Quirks(thinking_on={}, thinking_off={"reasoning_effort": "none"})
+
     def look(self, peer: Peer) -> Sighting | None:
         if dig(peer.get("/lmstudio-greeting"), "lmstudio") is not True:
             return None
+        # Its ids are short names of its own making. Only `lms` can say which files they stand for.
+        here = ports.local_port(peer.target.base_url) == self.port
+        found = programs.candidates(self.program_name, [_own_lms()]) if here else []
+        running = objects(_ask(str(found[0]), "ps", cancel=peer.cancel)) if found else []
+        paths = {text(entry, "identifier"): text(entry, "path") for entry in running}
         loaded = (
-            Loaded(name, None, count(entry, "loaded_context_length"), text(entry, "quantization"))
+            Loaded(name, paths.get(name), count(entry, "loaded_context_length"), text(entry, "quantization"))
             for entry in objects(dig(peer.get("/api/v0/models"), "data"))
             if entry.get("state") == "loaded" and (name := text(entry, "id"))
         )
         return Sighting(tuple(loaded))
 
 
-def _status(lms: str, cancel: Cancel) -> Json:
-    said = programs.output((lms, "server", "status", "--json"), cancel)
-    try:
-        return dict(json.JSONDecoder().raw_decode(said, said.index("{"))[0])
-    except ValueError:
-        raise StartError(
-            cancel.reason or "`lms server status` gave no status. Open LM Studio once, and try again."
-        ) from None
+def _own_lms() -> Path:
+    return lmstudio_home() / "bin/lms"
+
+
+def _ask(*argv: str, cancel: Cancel) -> object:
+    """The JSON among the lines that an `lms` command prints."""
+    for line in programs.output((*argv, "--json"), cancel).splitlines():
+        with contextlib.suppress(ValueError):
+            return json.loads(line)
+    return None

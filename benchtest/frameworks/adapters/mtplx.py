@@ -27,11 +27,8 @@ class Mtplx(Adapter):
         return (Path.home() / ".mtplx/bin/mtplx", Path.home() / ".local/bin/mtplx")
 
     def cannot_serve(self, model: Model) -> str | None:
-        if model.mtplx_pack:
-            return None
-        if model.store != "mtplx" and not (model.architecture or "").startswith(("qwen3_5", "qwen3_next")):
-            return "MTPLX serves its own packs, and the Qwen families that it has an MTP runtime for."
-        return super().cannot_serve(model)
+        """A model with no MTP head runs too, without speculation, which its recipe then shows."""
+        return None if model.mtplx_pack else super().cannot_serve(model)
 
     def environment(self, order: Order, port: int) -> dict[str, str]:
         return {

@@ -91,6 +91,5 @@ def _parser_flags(start: Start) -> list[str]:
             if family == "qwen3" and "coder" in start.model_name.lower():
                 tools, reasoning = "qwen3_coder", None
             flags = ["--enable-auto-tool-choice", "--tool-call-parser", tools]
-            # With thinking off, a reasoning parser may take a whole answer for unfinished thought.
-            return flags + (["--reasoning-parser", reasoning] if reasoning and start.order.thinking else [])
+            return flags + (["--reasoning-parser", reasoning] if reasoning else [])
     return []

@@ -1,0 +1,71 @@
+import os
+
+import pytest
+
+from benchtest.chat.cancel import Cancel
+from benchtest.config import Config, FrameworkConfig
+from benchtest.frameworks.launcher import launch
+from benchtest.frameworks.registry import frameworks
+from benchtest.frameworks.server import Order
+from benchtest.models.model import Model
+from tests.support.system import free_port
+
+
+class Launcher:
+    """Launches frameworks in a temporary data folder, and stops them after the test."""
+
+    def __init__(self, home):
+        self.home, self.said, self.servers = home, [], []
+        self.state, self.log = home.work / "état privé", home.logs / "server.log"
+
+    def framework(self, name, **config):
+        config = {"port": free_port(), **config}
+        if "start_cmd" in config:
+            config["start_cmd"] = tuple(config["start_cmd"])
+        return frameworks(Config(frameworks={name: FrameworkConfig(**config)}))[name]
+
+    def __call__(self, framework, model=None, cancel=None, **changes):
+        order = {
+            "model_ref": model.id if model else "tiny",
+            "model": model,
+            "draft": None,
+            "ctx_tokens": 4096,
+            "max_tokens": 512,
+            "thinking": False,
+            "prompt_cache": True,
+            "parallel": 1,
+            "state_dir": self.state,
+            "log_path": self.log,
+            "timeout_s": 120,
+        }
+        server = launch(framework, Order(**order | changes), self.home, cancel or Cancel(), self.said.append)
+        self.servers.append(server)
+        return server
+
+
+@pytest.fixture
+def start(home):
+    launcher = Launcher(home)
+    yield launcher
+    for server in launcher.servers:
+        server.stop()
+
+
+@pytest.fixture
+def programs(tmp_path, monkeypatch):
+    """The only folder on PATH but the system's own, so that no installed server is found first."""
+    folder = tmp_path / "bin"
+    folder.mkdir()
+    monkeypatch.setenv("PATH", os.pathsep.join([str(folder), "/usr/bin", "/bin"]))
+    return folder
+
+
+@pytest.fixture
+def model(tmp_path):
+    def make(name="org/Tiny-4bit", format="mlx", store="huggingface", **facts):
+        path = tmp_path / "my models" / (name if format == "gguf" else f"{name}/snapshots/0123abcd")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch() if format == "gguf" else path.mkdir(exist_ok=True)
+        return Model(name, path, store, format, 1000, **{"quantisation": "4-bit", **facts})
+
+    return make
