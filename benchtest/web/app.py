@@ -1,0 +1,106 @@
+"""What the routes share for as long as the dashboard is up."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from benchtest.errors import BusyError, InputError
+from benchtest.home import Home
+from benchtest.web.aside import Aside, Reader
+from benchtest.web.jobs import Job, Work, Worker
+from benchtest.web.messages import Request, Response
+
+if TYPE_CHECKING:
+    from benchtest.orchestrator.bench import Bench
+
+
+class App:
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self._bench: Bench | None = None
+        self._aside = Aside(home)
+        self._loading = threading.Lock()
+        self._starting = threading.Lock()
+        self._scans: dict[str, Response] = {}
+        self._worker: Worker | None = None
+        self._is_closed = False
+
+    @property
+    def bench(self) -> Bench:
+        """Importing it takes longer than all the rest of the launch, so it waits for the first API call."""
+        from benchtest.orchestrator.bench import Bench
+
+        with self._loading:
+            self._bench = self._bench or Bench(self.home)
+            return self._bench
+
+    @property
+    def is_running(self) -> bool:
+        return self.bench.running
+
+    @property
+    def job(self) -> Job | None:
+        return self._worker.job if self._worker else None
+
+    def folder_problem(self) -> str | None:
+        root = self.home.root
+        nearest = next(path for path in (root, *root.parents) if path.exists())
+        if nearest.is_dir() and os.access(nearest, os.W_OK):
+            return None
+        return (
+            f"{root} cannot be written, so past runs can be viewed but no new one saved. "
+            "Correct its permissions, or set BENCHTEST_HOME to another folder."
+        )
+
+    def require_idle(self) -> None:
+        if self.is_running:
+            raise BusyError("A run is under way, and this would slow it. Stop it, or let it finish.")
+
+    def scanned(self, name: str, scan: Callable[[], Response], *, fresh: bool = True) -> Response:
+        """Look at the disk and the machine, unless a run is being timed: then give the last look."""
+        if name not in self._scans or (fresh and not self.is_running):
+            self.require_idle()
+            self._scans[name] = scan()
+        return self._scans[name]
+
+    def read_stored(self, reader: Reader, request: Request) -> Response:
+        """Answer from the stored runs, out of the meter's way when there is a run."""
+        revision = self.bench.events.progress.revision
+        return self._aside.read(reader, request, revision) if self.is_running else reader(self.home, request)
+
+    def change_stored(self, change: Reader, request: Request) -> Response:
+        return self._aside.change(change, request) if self.is_running else change(self.home, request)
+
+    @contextlib.contextmanager
+    def starting(self) -> Iterator[None]:
+        """Held while a run, a job or a server is started, so that two clicks cannot start two."""
+        with self._starting:
+            self.require_idle()
+            if self._is_closed:
+                raise BusyError("benchtest is shutting down. Start it again.")
+            if self.job and self.job.state == "running":
+                raise BusyError(f"The {self.job.kind} job is under way. Let it finish first.")
+            if problem := self.folder_problem():
+                raise InputError(problem)
+            yield
+
+    def start_job(self, kind: str, work: Work) -> Job:
+        with self.starting():
+            self._worker = Worker(kind, work)
+            return self._worker.job
+
+    def stop(self) -> None:
+        self.bench.stop()
+        if self._worker:
+            self._worker.cancel.set("stop")
+
+    def close(self) -> None:
+        self._is_closed = True
+        if self._worker:
+            self._worker.close()
+        if self._bench:
+            self._bench.close()
