@@ -52,10 +52,10 @@ class Group:
 
 
 def summarise(cells: Sequence[Cell]) -> tuple[Group, ...]:
-    return tuple(map(_group, _repeats(cells)))
+    return tuple(map(_group, repeats(cells)))
 
 
-def _repeats(cells: Sequence[Cell]) -> list[list[Cell]]:
+def repeats(cells: Sequence[Cell]) -> list[list[Cell]]:
     """Repeats that ran on different terms are kept apart."""
     return [
         same
