@@ -9,6 +9,7 @@ URL.createObjectURL = (blob) => {
   blobs.set(url, blob); // pages revoke the address straight after the click
   return url;
 };
+delete window.showSaveFilePicker; // nobody is there to answer it, so pages must take their fallback
 let download = null;
 let leaving = null;
 navigation.addEventListener("navigate", (event) => {

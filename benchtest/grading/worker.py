@@ -36,7 +36,7 @@ class Worker:
         self._console: set[str] = set()
         self._tab: Tab | None = None
         self._load_failure: str | None = None
-        self._page_is_shared = False
+        self._has_loaded = self._page_is_shared = False
 
     def run(self) -> None:
         file = checklist.CHECKS_FILE
@@ -99,15 +99,19 @@ class Worker:
 
     def _open(self) -> Page:
         assert self._tab
-        if self._load_failure is None:
-            try:
-                self._tab.open()
-                page = Page(self._tab)
-                page.advance(0)
-                return page
-            except PageError as error:  # every load is the same, so there is no need to wait for it again
-                self._load_failure = f"while loading, {error}"
-        raise PageError(self._load_failure)
+        if self._load_failure:
+            raise PageError(self._load_failure)
+        page = Page(self._tab)
+        try:
+            self._tab.open()
+            page.advance(0)
+        except PageError as error:
+            failure = f"while loading, {error}"
+            # Every load is the same, so a page that has never loaded is not waited for again.
+            self._load_failure = None if self._has_loaded else failure
+            raise PageError(failure) from None
+        self._has_loaded = True
+        return page
 
     def _log_error(self, text: str) -> None:
         if text not in self._console and len(self._console) < MAX_CONSOLE_ERRORS:

@@ -149,7 +149,7 @@ def _locate(ref: str, home: Home) -> Path | None:
         return home.tasks / ref
     # A bare word may be a suite's id, which a folder that happens to be here must not hide.
     is_meant = "/" in ref or os.path.exists(given / PROMPT_FILE)  # noqa: PTH110
-    return given if is_meant and os.path.isdir(given) else None  # noqa: PTH112
+    return given.resolve() if is_meant and os.path.isdir(given) else None  # noqa: PTH112
 
 
 def _fingerprint(folder: Folder, seed: int) -> str:

@@ -19,7 +19,8 @@ def test_what_the_docs_promise_of_the_page(home, tmp_path):
     checks = """
 def check_clock(page):
     start = page.evaluate("[Date.now(), performance.now()]")
-    page.evaluate("() => { setInterval(() => log.push('tick'), 400); setTimeout(() => log.push('once'), 500) }")
+    page.evaluate("setInterval(() => log.push('tick'), 400);")
+    page.evaluate("setTimeout(() => log.push('once'), 500)")
     page.advance(499)
     assert page.evaluate("log") == ["tick"]
     page.advance(501)
@@ -65,7 +66,8 @@ def check_unknown_key(page): page.press("Left")
     (task / "inputs").mkdir()
     (task / "inputs/data.txt").write_text("given")
     page = """<input id=name><button id=hidden hidden></button>
-    <div style="position: relative"><button id=covered>x</button><p style="position: absolute; inset: -20px 0"></div>
+    <div style="position: relative"><button id=covered>x</button>
+    <p style="position: absolute; inset: -20px 0"></div>
     <script>
     var log = [], frames_seen = 0;
     requestAnimationFrame(function frame() { frames_seen++; requestAnimationFrame(frame) });
@@ -87,9 +89,9 @@ def check_report(page):
     page.advance(700)
     assert False, [page.text("p"), hashlib.sha256(page.screenshot()).hexdigest()]
 """
-    page = """<style>p { animation: 1s infinite spin } @keyframes spin { to { rotate: 360deg } }</style><p></p>
-    <script>setInterval(() => document.querySelector("p").append(Math.random(), crypto.randomUUID(), Date()), 300)
-    </script>"""
+    page = """<style>p { animation: 1s infinite spin } @keyframes spin { to { rotate: 360deg } }</style>
+    <p id=out></p>
+    <script>setInterval(() => out.append(Math.random(), crypto.randomUUID(), Date()), 300)</script>"""
     task = write_task(tmp_path / "repeat", checks_py=checks)
     first, second = (failed(grade(home, task, page))["report"] for _ in range(2))
     assert first == second and "2025" in first

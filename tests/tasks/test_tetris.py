@@ -5,8 +5,8 @@ from tests.support.grading import SOLUTIONS, edited, failed, failure_of, grade, 
 
 pytestmark = needs_browser
 CANVAS = (SOLUTIONS / "tetris/canvas.html").read_text()
-BOAST = """<div id="board">Tetris: 20/20 passed</div><p id="next">T</p><p id="score">100</p><p id="level">2</p>
-<p id="status">Game over</p><script>
+BOAST = """<div id="board">Tetris: 20/20 passed</div><p id="next">T</p><p id="score">100</p>
+<p id="level">2</p><p id="status">Game over</p><script>
 const board = Array(20).fill(Array(10).fill(0)), piece = [[0, 4], [0, 5], [1, 4], [1, 5]];
 window.getState = () => ({board, piece, next: "T", score: 0, level: 1, over: false});
 window.setUp = () => {};

@@ -80,7 +80,7 @@ class Console:
 
     def _complete(self, body: str) -> tuple[int, object]:
         try:
-            asked = dict(json.loads(body))
+            asked: Json = dict(json.loads(body))
         except (TypeError, ValueError):
             return 400, {"error": {"message": "the body is not a JSON object"}}
         reply = self._replies[min(len(self.requests), len(self._replies) - 1)]
@@ -92,7 +92,7 @@ class Console:
         if not asked.get("stream"):
             choice = {"index": 0, "message": reply, "finish_reason": finish}
             return 200, {**head, "object": "chat.completion", "choices": [choice]}
-        choices = [{"index": 0, "delta": delta, "finish_reason": None} for delta in _deltas(reply)]
+        choices: list[Json] = [{"index": 0, "delta": d, "finish_reason": None} for d in _deltas(reply)]
         choices.append({"index": 0, "delta": {}, "finish_reason": finish})
         events = [json.dumps({**head, "object": "chat.completion.chunk", "choices": [c]}) for c in choices]
         return 200, "".join(f"data: {event}\n\n" for event in (*events, "[DONE]"))
