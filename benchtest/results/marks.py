@@ -5,7 +5,7 @@ from __future__ import annotations
 import statistics
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from benchtest.results.details import QuestionResult, SuiteDetail
 from benchtest.results.figures import decode_rate
@@ -47,7 +47,9 @@ def edition(cell: Cell) -> tuple[object, ...]:
 
 
 def pooled_tgs(cells: Iterable[Cell]) -> float | None:
-    calls = (call for cell in cells if rates_count(cell) for call in cell.calls)
+    # A cached prompt shortens the wait, but not the decoding that follows.
+    unaided = (replace(cell, flags=tuple(f for f in cell.flags if f != "cache-leak")) for cell in cells)
+    calls = (call for cell in unaided if rates_count(cell) for call in cell.calls)
     return decode_rate([call for call in calls if call.error is None and not call.tokens_estimated])
 
 

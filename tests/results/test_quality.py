@@ -120,6 +120,8 @@ def test_a_flag_that_voids_speed_leaves_the_score():
     looping = quality(cells).models[0]
     assert (looping.overall.share, looping.tgs, looping.ttft_s) == (1, None, None)
     assert pick(cells, "fastest") == (["b"], False)
+    (remembered,) = quality([cell("a", "1", flags=("cache-leak",))]).models
+    assert (remembered.tgs, remembered.ttft_s) == (50, None)
 
 
 def test_fastest_needs_a_clear_gap_and_repeats_to_be_confirmed():

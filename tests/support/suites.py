@@ -58,6 +58,9 @@ class SuiteSession:
         reply = complete(Target(self.server.url), request, cancel=self.context.cancel)
         return Answer(reply, Call(index, 0, 0, label, flags=self.call_flags.get(index, ())))
 
+    def start_clock(self):
+        self.log.append("start")
+
     def stop_clock(self):
         self.log.append("stop")
 

@@ -18,6 +18,8 @@ from benchtest.tasks.suites.suite import Suite
 
 # With more than half of it lost, a score says more about the server than about the model.
 MIN_GRADED_SHARE = 0.5
+# Up to this share of the prompts may come whole from cache before the cell's times are void.
+MAX_CACHED_SHARE = 0.1
 
 
 class SuiteTask:
@@ -48,18 +50,20 @@ class SuiteTask:
         consent = context.settings.allow_unconfined or context.config.allow_unconfined
         refusal = _no_code(sandbox) if sandbox and is_open and not consent else None
 
+        session.start_clock()
         attempts = ask_all(self.suite.questions, session, refusal)
         session.stop_clock()
         results = mark_all(attempts, session, allow_unconfined=is_open and consent)
 
         graded = [result.passed for result in results if result.passed is not None]
         setback = None if context.cancel.is_set else _shortfall(attempts, results)
+        flags = {"unconfined": is_open and consent, "cache-leak": _was_cached(attempts)}
         return Outcome(
             detail=SuiteDetail(questions=tuple(results)),
             works=Works(sum(graded), len(graded)) if graded else None,
             failure=setback.failure if setback else None,
             error=setback.reason if setback else None,
-            flags=("unconfined",) if is_open and consent else (),
+            flags=tuple(slug for slug, is_raised in flags.items() if is_raised),
         )
 
 
@@ -67,6 +71,14 @@ def _no_code(sandbox: confinement.Confinement) -> str:
     return (
         f"code cannot be confined here ({sandbox.problem}). See `benchtest doctor`, or set allow_unconfined"
     )
+
+
+def _was_cached(attempts: Sequence[Attempt]) -> bool:
+    """Questions carry no salt, so a server that benchtest cannot restart may remember them from before."""
+    usages = [attempt.answer.reply.usage for attempt in attempts if attempt.answer and not attempt.retries]
+    # A server reads the last token of a cached prompt again.
+    hits = sum(u.cached_tokens >= u.prompt_tokens - 1 for u in usages if u.cached_tokens and u.prompt_tokens)
+    return hits > MAX_CACHED_SHARE * len(usages)
 
 
 def _shortfall(attempts: Sequence[Attempt], results: Sequence[QuestionResult]) -> Setback | None:

@@ -143,6 +143,11 @@ def test_tools_that_the_server_drops_in_silence_are_told_from_tools_that_the_mod
     assert (verdicts(ignored), ignored.failure) == ([False, False], None)
 
 
+@pytest.mark.parametrize(("cached", "flags"), [(499, ("cache-leak",)), (480, ())])
+def test_remembered_questions_are_flagged_and_a_shared_opening_is_not(home, cached, flags):
+    assert run(home, mine(home, YES, YES), says("yes", prompt=500, cached=cached))[0].flags == flags
+
+
 @pytest.mark.parametrize("is_stop", [False, True])
 def test_the_cap_and_stop_keep_what_was_answered(home, is_stop, monkeypatch):
     monkeypatch.setattr(marking, "STOP_GRACE_S", 120)
@@ -177,7 +182,7 @@ def test_the_judge_comes_after_the_clock_sees_no_reasoning_and_changes_no_score(
     ):
         session = SuiteSession(home, server, judge=judge)
         outcome = task.run(session)
-    assert session.log == ["ask", "ask", "stop", "judge", "judge", "judge"]
+    assert session.log == ["start", "ask", "ask", "stop", "judge", "judge", "judge"]
     assert [(q.passed, q.judge_score) for q in outcome.detail.questions] == [(False, 1), (None, 1)]
     assert outcome.works == Works(0, 1)
     assert "secret" not in json.dumps(judge.requests)

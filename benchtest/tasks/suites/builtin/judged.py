@@ -63,8 +63,8 @@ def story(rng: Random) -> Draft:
 
 def poem(rng: Random) -> Draft:
     return _write(
-        f'Write a poem of {rng.choice((6, 8, 10))} lines called "The {rng.choice(NOUNS).title()}", in rhyming '
-        "couplets. It must be about missing someone, without saying so.",
+        f'Write a poem of {rng.choice((6, 8, 10))} lines called "The {rng.choice(NOUNS).title()}", in '
+        "rhyming couplets. It must be about missing someone, without saying so.",
         "The rhymes are natural, the rhythm is steady, and the images are fresh.",
     )
 
