@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
 from benchtest import units
-from benchtest.results.contest import short_names
 from benchtest.results.counting import contestant_of, counts, delivered, figure, grouped, positive
 from benchtest.results.details import SpeedDetail
 from benchtest.results.flags import rates_count
 from benchtest.results.groups import spread_of, values_of
+from benchtest.results.names import short_names
 from benchtest.results.records import Cell
 from benchtest.results.stats import mean
 from benchtest.results.table import shown

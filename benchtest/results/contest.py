@@ -128,28 +128,3 @@ def _rates_by_depth(cell: Cell, name: str) -> dict[tuple[int, bool], float]:
         for point in points
         if (rate := positive(getattr(point, name))) and not (name == "pp" and point.cached)
     }
-
-
-def short_names(contestants: Sequence[Contestant]) -> dict[Contestant, str]:
-    """Names that hold only what it takes to tell these contestants apart."""
-    frameworks, models, harnesses = (
-        {getattr(who, part) for who in contestants} for part in ("framework", "model", "harness")
-    )
-    servings = {(who.framework, who.model) for who in contestants}
-    tails = {model: model.rstrip("/").rpartition("/")[2] or model for model in models}
-    tails_differ = len(set(tails.values())) == len(models)
-
-    def name(who: Contestant) -> str:
-        served = who.framework
-        if len(servings) > len(frameworks):
-            model = tails[who.model] if tails_differ else who.model
-            served = f"{served} ({model})" if len(frameworks) > 1 else model
-        if len(harnesses) == 1:
-            return served
-        return f"{served} + {harness_name(who.harness)}" if len(servings) > 1 else harness_name(who.harness)
-
-    return {who: name(who) for who in contestants}
-
-
-def harness_name(harness_id: str) -> str:
-    return "raw+" if harness_id == "rawplus" else harness_id

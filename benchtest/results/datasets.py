@@ -8,7 +8,7 @@ from pathlib import Path
 from benchtest.errors import InputError, NotFoundError
 from benchtest.home import Home, bundled, checkout
 from benchtest.results.groups import Group, summarise
-from benchtest.results.machines import machine_class, ram_gib
+from benchtest.results.machines import machine_class, ram_gib, served_elsewhere
 from benchtest.results.manifest import COMMUNITY, Manifest
 from benchtest.results.records import Run, Verdict
 from benchtest.results.validate import check_dataset, visible
@@ -22,6 +22,8 @@ class DatasetRun:
     verdicts: tuple[Verdict, ...]
     """Decided afresh from the cells."""
     groups: tuple[Group, ...]
+    cautions: tuple[str, ...]
+    """To be shown with the figures, such as that an endpoint ran on another machine."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,10 @@ def _folders(home: Home) -> dict[tuple[str, str], Path]:
 
 def _dataset(source: str, folder: Path) -> Dataset:
     checked = check_dataset(folder)
-    runs = (DatasetRun(r.id, r.label, r.started, r.verdicts, summarise(r.cells)) for r in checked.runs)
+    runs = (
+        DatasetRun(r.id, r.label, r.started, r.verdicts, summarise(r.cells), served_elsewhere(r))
+        for r in checked.runs
+    )
     described = machine_class(checked.manifest.machine) if checked.manifest else None
     return Dataset(source, folder.name, described, checked.manifest, tuple(runs), checked.problems)
 

@@ -14,9 +14,9 @@ from benchtest.files import read_bytes
 from benchtest.home import Home
 from benchtest.results import sections
 from benchtest.results.charts import charts
-from benchtest.results.contest import short_names
 from benchtest.results.counting import contestant_of, grouped, standing
 from benchtest.results.details import BuildDetail
+from benchtest.results.names import short_names
 from benchtest.results.records import Cell, Run, Verdict
 
 # Together these keep a report small enough to send by e-mail.

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import ipaddress
 import re
+from urllib.parse import urlsplit
 
 from benchtest.machine.facts import Machine
+from benchtest.results.counting import listed
+from benchtest.results.records import Run
 
 
 def ram_gib(machine: Machine) -> int | None:
@@ -28,3 +33,25 @@ def machine_slug(machine: Machine) -> str:
 def describe(machine: Machine) -> str:
     cores = f"{machine.cores} cores" if machine.cores else None
     return ", ".join(filter(None, (machine_class(machine), cores, machine.os, machine.arch)))
+
+
+def is_local(host: str) -> bool:
+    with contextlib.suppress(ValueError):
+        address = ipaddress.ip_address(host)
+        return address.is_loopback or address.is_unspecified
+    return host == "localhost"
+
+
+def remote_host(url: str) -> str | None:
+    with contextlib.suppress(ValueError):
+        host = urlsplit(url if "//" in url else f"//{url}").hostname
+        return host if host and not is_local(host) else None
+    return None
+
+
+def served_elsewhere(run: Run) -> tuple[str, ...]:
+    """A caution, when some of the run's speeds must not be credited to its machine."""
+    names = {found.name or host: None for found in run.plan.endpoints if (host := remote_host(found.url))}
+    if not names:
+        return ()
+    return (f"{listed(list(names), most=12)} ran on another machine: those speeds are not this one's.",)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from benchtest.results import sections
-from benchtest.results.machines import describe, machine_class
+from benchtest.results.machines import describe, machine_class, served_elsewhere
 from benchtest.results.manifest import Manifest
 from benchtest.results.records import Run
 from benchtest.results.table import group_table
@@ -42,6 +42,7 @@ def dataset_readme(manifest: Manifest, runs: Sequence[Run]) -> str:
     blocks = [f"# {_text(machine_class(manifest.machine))}", _line(manifest.description), _bullets(about)]
     for run in runs:
         blocks += [f"## {_text(sections.title(run))}", f"[{_text(run.id)}.json]({run.id}.json)"]
+        blocks += [f"> {_line(caution)}" for caution in served_elsewhere(run)]
         blocks += [*_verdicts(run), _table(*group_table(run))]
     blocks += ["## Terms", _bullets(sections.GLOSSARY)]
     blocks.append("`benchtest validate` on this folder recomputes the figures from the recorded calls.")

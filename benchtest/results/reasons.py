@@ -16,6 +16,7 @@ from benchtest.results.duel import Duel, Lead
 from benchtest.results.flags import FLAGS, is_void
 from benchtest.results.gaps import explain, times
 from benchtest.results.groups import values_of
+from benchtest.results.names import model_tails
 from benchtest.results.records import Cell, Contestant
 from benchtest.results.stats import ratio_of
 
@@ -61,7 +62,8 @@ def tie(contest: Contest, pair: Duel, leaders: Sequence[Entry]) -> str:
     if lead is None:
         return f"{opening}: nothing that counts tells them apart."
     if lead is speed:
-        return f"{opening}: {_speed(pair, lead)}, which is within the noise."
+        rounds = f"{lead.estimate.degrees + 1} rounds" if lead.estimate else "one round"
+        return f"{opening}: {_speed(pair, lead)}, which {rounds} cannot tell from noise."
     text = f"{opening}: {_quality(contest, pair, lead)}, which is within the noise"
     if (behind := pair.behind) and behind is not speed:
         text += f", and {_quality(contest, replace(pair, first=pair.second, second=pair.first), behind)}"
@@ -88,8 +90,8 @@ def shortfall(contest: Contest, entries: Sequence[Entry]) -> str:
         found = listed([f"{cause} ({_cells(count)})" for cause, count in causes.most_common()])
         return f"{listed([entry.name for entry in entries])} delivered nothing, as {found}"
     if contest.score_metric:
-        who = f"the best of {len(entries)}, {best.name}," if len(entries) > 1 else best.name
-        return f"{who} {_scored(contest, best)}"
+        text = f"{best.name} {_scored(contest, best)}"
+        return f"{text}, and no other did better" if len(entries) > 1 else text
     return f"no speed figure of {listed([entry.name for entry in entries])} counts{_voiding(entries)}"
 
 
@@ -128,12 +130,12 @@ def _weights(entries: Sequence[Entry]) -> Iterator[str]:
     if len(models) < 2 and len({recipe.quantisation for _, recipe in recipes}) < 2:
         return
     servings = grouped(recipes, lambda item: (item[0].who.framework, item[0].who.model))
-    described = []
+    tails, described = model_tails(model for _, model in servings), []
     for (framework, model), found in servings.items():
         recipe = found[0][1]
         facts = [recipe.quantisation or "quantisation unknown"]
         facts += [units.size(recipe.weights_bytes)] if recipe.weights_bytes else []
-        described.append(f"{framework} ran {model} ({', '.join(facts)})")
+        described.append(f"{framework} ran {tails[model]} ({', '.join(facts)})")
     yield f"The weights differ: {listed(described, most=12)}."
 
 

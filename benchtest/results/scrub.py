@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import getpass
-import ipaddress
 import os
 import re
 import socket
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from benchtest.codec import decode, encode
 from benchtest.config import load_config
 from benchtest.home import Home
+from benchtest.results.machines import is_local, remote_host
 from benchtest.results.records import Run
 
 HIDDEN = "[removed]"
@@ -115,13 +114,8 @@ def _keys(home: Home, run: Run) -> Iterator[str]:
 
 def _hosts(run: Run) -> dict[str, str]:
     """Numbered, so that two endpoints which are named after their hosts stay two."""
-    hosts: dict[str, str] = {}
-    for endpoint in filter(None, (*run.plan.endpoints, run.plan.judge)):
-        with contextlib.suppress(ValueError):
-            host = urlsplit(endpoint.url if "//" in endpoint.url else f"//{endpoint.url}").hostname
-            if host and host != "localhost" and not _is_local_ip(host):
-                hosts.setdefault(host, f"host-{len(hosts) + 1}")
-    return hosts
+    found = (remote_host(endpoint.url) for endpoint in (*run.plan.endpoints, run.plan.judge) if endpoint)
+    return {host: f"host-{number}" for number, host in enumerate(dict.fromkeys(filter(None, found)), 1)}
 
 
 def _names(run: Run) -> dict[str, str]:
@@ -143,12 +137,5 @@ def _is_secret_flag(argument: str) -> bool:
     return argument.startswith("-") and "=" not in argument and _is_secret(argument)
 
 
-def _is_local_ip(text: str) -> bool:
-    with contextlib.suppress(ValueError):
-        address = ipaddress.ip_address(text)
-        return address.is_loopback or address.is_unspecified
-    return False
-
-
 def _is_remote_ip(text: str) -> bool:
-    return all(int(part) < 256 for part in text.split(".")) and not _is_local_ip(text)
+    return all(int(part) < 256 for part in text.split(".")) and not is_local(text)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from benchtest import units
-from benchtest.results.contest import harness_name
 from benchtest.results.counting import grouped
 from benchtest.results.flags import FLAGS
 from benchtest.results.groups import summarise
-from benchtest.results.machines import describe
+from benchtest.results.machines import describe, served_elsewhere
+from benchtest.results.names import harness_name
 from benchtest.results.quality import quality
 from benchtest.results.quality_table import quality_tables
 from benchtest.results.records import Cell, Run, Verdict
@@ -50,7 +50,7 @@ def facts(run: Run) -> list[tuple[str, str]]:
 
 
 def cautions(run: Run) -> list[str]:
-    return list(filter(None, (run.method, run.error, *run.warnings)))
+    return list(filter(None, (run.method, run.error, *served_elsewhere(run), *run.warnings)))
 
 
 def standing_of(verdict: Verdict) -> str:

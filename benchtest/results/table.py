@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from benchtest import units
-from benchtest.results.contest import harness_name
 from benchtest.results.flags import FLAGS
 from benchtest.results.groups import Group, Spread, summarise
+from benchtest.results.names import harness_name, model_tails
 from benchtest.results.records import Cell, Run
 
 Table = tuple[tuple[str, ...], list[tuple[str, ...]]]
@@ -34,14 +34,16 @@ def result_table(run: Run) -> Table:
 
 
 def cell_table(run: Run) -> Table:
+    models = model_tails(cell.model for cell in run.cells)
     header = ("Cell", *_WHO, "Status", *(title for _, title in _FIGURES), "QA", "Works", "Notes")
-    return header, [_cell_row(cell) for cell in run.cells]
+    return header, [_cell_row(cell, models) for cell in run.cells]
 
 
 def group_table(run: Run) -> Table:
+    models = model_tails(cell.model for cell in run.cells)
     errors = {cell.id: cell.error for cell in run.cells}
     header = (*_WHO, "Delivered", *(title for _, title in _FIGURES), "QA", "Works", "Notes")
-    return header, [_group_row(g, [errors[cell_id] for cell_id in g.cell_ids]) for g in summarise(run.cells)]
+    return header, [_group_row(group, models, errors) for group in summarise(run.cells)]
 
 
 def shown(name: str, value: float | None) -> str:
@@ -72,14 +74,14 @@ def _flag_labels(slugs: Sequence[str]) -> list[str]:
     return [FLAGS[slug].label if slug in FLAGS else slug for slug in slugs]
 
 
-def _cell_row(cell: Cell) -> tuple[str, ...]:
+def _cell_row(cell: Cell, models: Mapping[str, str]) -> tuple[str, ...]:
     figures = {name: shown(name, getattr(cell, name)) for name, _ in _FIGURES}
     if "estimated" in cell.flags:
         figures |= {name: f"~{figures[name]}" for name in ("tgs", "pp", "tps") if getattr(cell, name)}
     notes = [*["anchor"] * cell.anchor, *_flag_labels(cell.flags), *filter(None, [cell.error])]
     return (
         cell.id,
-        *_who(cell),
+        *_who(cell, models),
         cell.status,
         *figures.values(),
         str(cell.qa.score) if cell.qa else units.UNKNOWN,
@@ -88,10 +90,11 @@ def _cell_row(cell: Cell) -> tuple[str, ...]:
     )
 
 
-def _group_row(group: Group, errors: Sequence[str | None]) -> tuple[str, ...]:
-    notes = [*_flag_labels(group.flags), *map(_clipped, dict.fromkeys(filter(None, errors)))]
+def _group_row(group: Group, models: Mapping[str, str], errors: Mapping[str, str | None]) -> tuple[str, ...]:
+    own_errors = dict.fromkeys(filter(None, map(errors.get, group.cell_ids)))
+    notes = [*_flag_labels(group.flags), *map(_clipped, own_errors)]
     return (
-        *_who(group),
+        *_who(group, models),
         f"{group.delivered}/{group.counted}" if group.counted else units.UNKNOWN,
         *(_median(group, name) for name in (*(name for name, _ in _FIGURES), "qa", "works")),
         "; ".join(notes),
@@ -102,8 +105,8 @@ def _median(group: Group, name: str) -> str:
     return shown_spread(name, group.figures.get(name), group.counted)
 
 
-def _who(item: Cell | Group) -> tuple[str, ...]:
-    return item.task, item.framework, item.model, harness_name(item.harness)
+def _who(item: Cell | Group, models: Mapping[str, str]) -> tuple[str, ...]:
+    return item.task, item.framework, models[item.model], harness_name(item.harness)
 
 
 def _clipped(text: str) -> str:

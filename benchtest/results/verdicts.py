@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from benchtest.results import reasons
-from benchtest.results.contest import Contest, Entry, build_contest, short_names
+from benchtest.results.contest import Contest, Entry, build_contest
 from benchtest.results.counting import (
     contestant_of,
     counts,
@@ -17,6 +17,7 @@ from benchtest.results.counting import (
     standing,
 )
 from benchtest.results.duel import Duel, duel
+from benchtest.results.names import short_names
 from benchtest.results.records import Cell, Verdict
 from benchtest.results.stats import ratio_of
 

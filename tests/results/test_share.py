@@ -102,6 +102,7 @@ def test_endpoints_named_after_their_hosts_stay_apart(home):
         "host-1:80",
         "host-2:80",
     ] and "192.0" not in published
+    assert "host-1 and host-2 ran on another machine" in published
 
 
 def test_contestants_are_never_merged_by_what_is_removed(home):

@@ -72,6 +72,7 @@ def test_a_difference_within_the_noise_is_a_tie_that_leaves_out_the_clearly_slow
     verdict = only(rounds(a=noisy, b={"wall_s": 32}, c={"wall_s": 200}))
     assert (leaders(verdict), verdict.confirmed) == (["a", "b"], False)
     assert verdict.reason.startswith("Too close to call between a and b")
+    assert verdict.reason.endswith("which 5 rounds cannot tell from noise.")
     assert verdict.ratio_low < 1 < verdict.ratio_high
 
 
@@ -207,6 +208,11 @@ def test_different_weights_are_named():
     [
         ({"harness": "rawplus"}, {"harness": "pi"}, ("raw+", "pi")),
         ({"model": "org/small"}, {"model": "org/big"}, ("small", "big")),
+        (
+            {"model": "/m/Long-Family-Name-Q8_0.gguf"},
+            {"model": "/m/Long-Family-Name-Q4_0.gguf"},
+            ("Q8_0", "Q4_0"),
+        ),
         ({"model": "one/m"}, {"model": "two/m"}, ("one/m", "two/m")),
         ({"harness": "pi", "framework": "g"}, {}, ("g + pi", "f + raw")),
     ],
