@@ -24,6 +24,7 @@ TRANSPORT_ERRORS = (OSError, http.client.HTTPException)
 @dataclass(frozen=True)
 class Exchange:
     response: http.client.HTTPResponse
+    sock: socket.socket
     sent_at: float
     """`time.perf_counter()` as the request left, after connecting."""
 
@@ -56,7 +57,7 @@ def exchange(
             sent_at = time.perf_counter()
             connection.request("GET" if body is None else "POST", path, body, sent)
             with connection.getresponse() as response:
-                yield Exchange(response, sent_at)
+                yield Exchange(response, sock, sent_at)
 
 
 @dataclass(frozen=True)

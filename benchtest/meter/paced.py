@@ -1,8 +1,8 @@
 """A server whose true speed is known, for `selfcheck` and the benchmarks. It is not a model.
 
-The model name chooses the stream: `plain`, `early-role`, `burst-4` or `reasoning`, then optionally `@` and
-the tokens per second. What each reply really achieved, which on a busy machine is not what was asked,
-is served at /truth. Run as a program, it prints its URL.
+The model name chooses the stream: `plain`, `early-role`, `burst-4` or `reasoning`. What each reply really
+achieved, which on a busy machine is not what was asked, is served at /truth. Run as a program, with the
+tokens per second as its argument, it prints its URL.
 """
 
 from __future__ import annotations
@@ -19,7 +19,6 @@ from typing import Any
 from benchtest.chat.target import Json
 
 STREAMS = ("plain", "early-role", "burst-4", "reasoning")
-DEFAULT_TPS = 100.0
 DEFAULT_TOKENS = 200
 TTFT_S = 0.5
 _KEEP_ALIVE_S = 0.1
@@ -83,9 +82,8 @@ class _Handler(BaseHTTPRequestHandler):
         self._send(_chunked(f"data: {json.dumps({'choices': [], 'usage': usage})}\n\n"))
         self._send(_chunked("data: [DONE]\n\n") + _chunked(""))
 
-    def _stream(self, model: str, tokens: int, arrived: float) -> tuple[float, float | None]:
-        stream, _, rate = model.partition("@")
-        tps, burst = float(rate or DEFAULT_TPS), min(tokens, 4 if stream == "burst-4" else 1)
+    def _stream(self, stream: str, tokens: int, arrived: float) -> tuple[float, float | None]:
+        tps, burst = self.server.tps, min(tokens, 4 if stream == "burst-4" else 1)
         if stream == "early-role":
             self._send(_event({"role": "assistant", "content": ""}))
             while time.perf_counter() + _KEEP_ALIVE_S < arrived + TTFT_S:
@@ -134,13 +132,13 @@ def _chunked(text: str) -> bytes:
 
 
 class PacedServer(ThreadingHTTPServer):
-    def __init__(self) -> None:
+    def __init__(self, tps: float) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
+        self.tps = tps
         self.truths: list[Truth] = []
 
 
 if __name__ == "__main__":
-    with PacedServer() as server:
-        sys.stdout.write(f"http://127.0.0.1:{server.server_port}/v1\n")
-        sys.stdout.flush()
+    with PacedServer(float(sys.argv[1])) as server:
+        print(f"http://127.0.0.1:{server.server_port}/v1", flush=True)
         server.serve_forever()

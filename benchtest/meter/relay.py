@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import http.client
 import json
 import socket
@@ -11,16 +12,17 @@ from dataclasses import replace
 
 from benchtest.chat import anthropic
 from benchtest.chat.cancel import Cancel
-from benchtest.chat.http import MAX_BODY_BYTES, READ_BYTES, TRANSPORT_ERRORS, exchange
+from benchtest.chat.http import MAX_BODY_BYTES, READ_BYTES, TRANSPORT_ERRORS, Exchange, exchange
 from benchtest.chat.reply import Reply
 from benchtest.chat.stream import ReplyParser
 from benchtest.chat.target import Json, Target
+from benchtest.meter.framing import LAST_CHUNK, Framing
 from benchtest.meter.timing import Arrivals
 
 # Pieces are stamped and forwarded at once, but parsed in batches, which takes a fraction of the CPU.
-PARSE_EVERY_S = 0.1
+PARSE_EVERY_S = 0.25
 # What is left of a `[DONE]` line that was split between two reads is shorter than this.
-_SHORT_PIECE_BYTES = 16
+_SHORT_BYTES = 16
 _MIN_SECRET_CHARS = 8
 
 
@@ -29,6 +31,7 @@ class Relay:
         self._target, self._client, self._cancel, self._on_text = target, client, cancel, on_text
         self._parser = ReplyParser()
         self._unparsed: list[tuple[float, bytes]] = []
+        self._framing: Framing | None = None
         self._client_left = False
         self.arrivals = Arrivals()
         self.sent_at = self.ended_at = time.perf_counter()
@@ -47,16 +50,19 @@ class Relay:
         try:
             with exchange(url, body, headers=self._target.headers, cancel=self._cancel) as call:
                 self.sent_at, status = call.sent_at, call.response.status
-                if status == 200 and request.get("stream", client_streams) == client_streams:
-                    self._pass_on(call.response, translator)
-                else:
+                if status != 200 or request.get("stream", client_streams) != client_streams:
                     self._pass_whole(call.response, translator, client_streams)
+                elif translator:
+                    self._pass_translated(call.response, translator)
+                else:
+                    self._pass_on(call)
         except TRANSPORT_ERRORS as error:
             if status is None:
                 broken = f"the server did not answer: {error}"
                 self._send(whole_response(502, error_body(broken)))
         self.ended_at = time.perf_counter()
-        self._parse()
+        with contextlib.suppress(*TRANSPORT_ERRORS):
+            self._parse()
         reply = self._parser.finish(status, broken)
         was_ended = self._cancel.is_set or self._client_left
         self.interrupted = (
@@ -66,24 +72,43 @@ class Relay:
             reply, error=reply.error and self._redact(reply.error.encode(errors="replace")).decode()
         )
 
-    def _pass_on(self, response: http.client.HTTPResponse, translator: anthropic.Translator | None) -> None:
-        content_type = response.getheader("Content-Type", "application/json")
-        self._send(_head(200, content_type, "Transfer-Encoding: chunked"))
-        parsed_at = 0.0
-        while data := response.read1(READ_BYTES):
-            now = time.perf_counter()
-            if translator and not (data := translator.feed(data)):
-                continue
-            self._forward(now, data)
-            if now - parsed_at > PARSE_EVERY_S or b"[DONE]" in data or len(data) < _SHORT_PIECE_BYTES:
-                parsed_at = now
+    def _pass_on(self, call: Exchange) -> None:
+        """The hot path: for most tokens it is one read, one look at the clock and one write."""
+        framing = self._framing = Framing(call.response)
+        self._send(_head(200, call.response.getheader("Content-Type", "application/json"), framing.header))
+        send, unparsed, clock = self._client.sendall, self._unparsed, time.perf_counter
+        # A body of a stated length shows its end only when it is counted.
+        parse_at, every_s = 0.0, PARSE_EVERY_S if call.response.length is None else 0
+        read: Callable[[int], bytes] = call.response.fp.read1  # first, for what came with the headers
+        while not framing.ended and (data := read(READ_BYTES)):
+            now, read = clock(), call.sock.recv
+            try:
+                send(data)
+            except OSError:
+                self._client_left = True
+            unparsed.append((now, data))
+            if now >= parse_at or len(data) < _SHORT_BYTES or b"[DONE]" in data or data.endswith(LAST_CHUNK):
+                parse_at = now + every_s
                 self._parse()
-                # A client may leave after the finish reason, with the usage still to come.
-                if self._parser.done or (self._client_left and not self._parser.finished):
+                if self._has_heard_enough():
                     break
-        if translator and (data := translator.finish()):
-            self._forward(time.perf_counter(), data)
-        self._send(b"0\r\n\r\n")
+        if self._parser.done or framing.ended:
+            self._send(framing.closing())
+
+    def _pass_translated(self, response: http.client.HTTPResponse, translator: anthropic.Translator) -> None:
+        self._send(_head(200, response.getheader("Content-Type", "application/json"), None))
+        data = b"..."
+        while data and not self._has_heard_enough():
+            data = response.read1(READ_BYTES)
+            self._unparsed.append(
+                (time.perf_counter(), translator.feed(data) if data else translator.finish())
+            )
+            self._send(self._unparsed[-1][1])
+            self._parse()
+
+    def _has_heard_enough(self) -> bool:
+        """A client may leave after the finish reason, with the usage still to come."""
+        return self._parser.done or (self._client_left and not self._parser.finished)
 
     def _pass_whole(
         self,
@@ -103,10 +128,6 @@ class Relay:
             content_type = response.getheader("Content-Type", "application/json")
             self._send(whole_response(response.status, self._redact(data), content_type))
 
-    def _forward(self, now: float, data: bytes) -> None:
-        self._send(b"%x\r\n%b\r\n" % (len(data), data))
-        self._unparsed.append((now, data))
-
     def _send(self, data: bytes) -> None:
         try:
             self._client.sendall(data)
@@ -115,11 +136,12 @@ class Relay:
 
     def _parse(self) -> None:
         texts: list[str] = []
-        for at, data in self._unparsed:
-            if deltas := self._parser.feed(data):
+        batch = self._unparsed.copy()
+        self._unparsed.clear()
+        for at, data in batch:
+            if deltas := self._parser.feed(self._framing.payload(data) if self._framing else data):
                 self.arrivals.add(at - self.sent_at, deltas)
                 texts += [delta.text for delta in deltas]
-        self._unparsed.clear()
         self._on_text("".join(texts))
 
     def _redact(self, data: bytes) -> bytes:
@@ -136,10 +158,10 @@ def whole_response(status: int, body: bytes, content_type: str = "application/js
     return _head(status, content_type, f"Content-Length: {len(body)}") + body
 
 
-def _head(status: int, content_type: str, framing: str) -> bytes:
+def _head(status: int, content_type: str, framing: str | None) -> bytes:
     status_line = f"HTTP/1.1 {status} {http.client.responses.get(status, 'Unknown')}"
-    lines = (status_line, f"Content-Type: {content_type}", framing, "Connection: close", "", "")
-    return "\r\n".join(lines).encode("latin-1")
+    lines = (status_line, f"Content-Type: {content_type}", framing, "Connection: close", "\r\n")
+    return "\r\n".join(filter(None, lines)).encode("latin-1")
 
 
 def _as_stream(reply: Reply) -> bytes:

@@ -24,6 +24,7 @@ from benchtest.results.records import Call
 from benchtest.tasks.prose import prose
 
 REQUESTS = 3
+TOKENS_PER_S = 100
 MAX_TGS_ERROR_PERCENT = 1.0
 MAX_TTFT_ERROR_MS = 5.0
 MAX_PP_ERROR_PERCENT = 1.0
@@ -42,14 +43,14 @@ class MeterError:
 
 
 def selfcheck() -> tuple[MeterError, ...]:
-    with paced_server() as url:
+    with paced_server(TOKENS_PER_S) as url:
         return tuple(meter_error(stream, _calls(url, stream), truths(url)[-REQUESTS:]) for stream in STREAMS)
 
 
 @contextlib.contextmanager
-def paced_server() -> Iterator[str]:
+def paced_server(tps: float) -> Iterator[str]:
     """In a process of its own, as a real server is. Gives its URL."""
-    argv = [sys.executable, "-m", "benchtest.meter.paced"]
+    argv = [sys.executable, "-m", "benchtest.meter.paced", str(tps)]
     with Child(argv, cwd=PACKAGE_DIR.parent, stdout=subprocess.PIPE) as child:
         assert child.stdout
         yield child.stdout.readline().decode().strip()

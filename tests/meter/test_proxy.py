@@ -29,7 +29,8 @@ def metered(*replies, trace=None, key=None, quirks=None, salt=None):
 
 
 def test_the_client_gets_the_bytes_that_the_server_sent():
-    sent = b': hello\r\n\r\ndata:{"choices":[{"delta":{"tool_calls":[{"function":{"name":"f"}}]}}]}\n\ndata: [DONE]\n\n'
+    sent = b': hello\r\n\r\ndata:{"choices":[{"delta":{"tool_calls":[{"function":{"name":"f"}}]}}]}\n\n'
+    sent += DONE.encode()
     with metered([sent[:30], 0.01, sent[30:-5], 0.01, sent[-5:], HANG]) as (_, meter):
         body = json.dumps({**HI, "stream": True}).encode()
         with exchange(f"{meter.target.base_url}/chat/completions", body) as call:

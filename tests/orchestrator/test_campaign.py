@@ -179,9 +179,15 @@ def test_a_pause_waits_for_the_cell_and_frees_the_machine(bench, fakes, tmp_path
 def test_a_campaign_killed_at_ten_random_moments_ends_with_each_cell_once(cli, home, note, fakes, tmp_path):
     rng, log, pids = random.Random(5), tmp_path / "requests", tmp_path / "pids"
     fakes(**dict.fromkeys("ab", ("--requests", log, "--pids", pids)))
-    command = (
-        ["run", "--framework", "a", "--framework", "b", "--harness", "raw", "--harness", "rawplus", "--task", "note", "--repeats", "12"]
-    )
+    command = [
+        "run",
+        "--framework=a",
+        "--framework=b",
+        "--harness=raw",
+        "--harness=rawplus",
+        "--task=note",
+        "--repeats=12",
+    ]
     finished = {}
     for _ in range(10):
         with cli.start(*command) as process:

@@ -1,4 +1,4 @@
-import os.path
+import itertools
 import threading
 
 import pytest
@@ -7,6 +7,10 @@ from benchtest.errors import InputError
 from benchtest.orchestrator.plan import parse_plan
 from benchtest.tasks.prose import prose
 from tests.support.scripted import ScriptedServer, Whole, says
+
+
+def shared_chars(one, other):
+    return sum(itertools.takewhile(bool, map(str.__eq__, one, other)))
 
 
 class Caching:
@@ -19,7 +23,7 @@ class Caching:
         prompt = "".join(message["content"] for message in request["messages"])
         if len(prompt) // 4 > self.limit_tokens:
             return Whole(400, {"error": {"message": "the request exceeds the available context size"}})
-        cached = max((len(os.path.commonprefix([prompt, old])) for old in self.seen), default=0)
+        cached = max((shared_chars(prompt, old) for old in self.seen), default=0)
         self.seen.append(prompt)
         tokens = min(request["max_tokens"], self.reply_tokens or 10**6)
         text = prose(prompt, 4 * tokens)[: 4 * tokens]

@@ -27,6 +27,9 @@ install_mlxlm() { pip_env mlxlm 'mlx[cpu]' mlx-lm==0.32.2; link mlxlm/bin/mlx_lm
 install_mlxvlm() { pip_env mlxvlm 'mlx[cpu]' mlx-vlm==0.8.6; link mlxvlm/bin/mlx_vlm.server; }
 install_mtplx() { pip_env mtplx mtplx==2.12.2; }
 install_aider() { pip_env aider aider-chat==0.86.2; link aider/bin/aider; }
+# Only `make bench` uses these two: name them as arguments to install them.
+install_homebench() { pip_env homebench homebench==0.11.0; link homebench/bin/homebench; }
+install_benchy() { pip_env benchy llama-benchy==0.4.0; link benchy/bin/llama-benchy; }
 install_pi() { npm_env pi @earendil-works/pi-coding-agent@1.10.0; link pi/node_modules/.bin/pi; }
 install_opencode1() { npm_env opencode1 opencode-ai@1.19.5; link opencode1/node_modules/.bin/opencode; }
 install_opencode2() { npm_env opencode2 @opencode/cli@2.2.5; }

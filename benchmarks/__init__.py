@@ -1,0 +1,1 @@
+"""Measures benchtest itself. `make bench` runs these; docs/performance.md holds the figures."""

@@ -1,0 +1,52 @@
+"""`python -m benchmarks [NAME ...]`: each figure beside its baseline from the same run."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import sys
+
+from benchmarks.support import UnavailableError
+from benchtest.machine.probes import describe
+
+DEFAULT = (
+    "accuracy",
+    "peers",
+    "overhead",
+    "llama",
+    "startup",
+    "agents",
+    "memory",
+    "scaling",
+    "orchestration",
+)
+ON_REQUEST = ("soak",)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(DEFAULT + ON_REQUEST))
+    names = parser.parse_args().names or DEFAULT
+    if unknown := set(names) - {*DEFAULT, *ON_REQUEST}:
+        parser.error(f"there is no benchmark {unknown.pop()}")
+    machine = describe()
+    print(f"{machine.chip}, {machine.cores} cores, {machine.os}, Python {machine.python}")
+    missed = False
+    for name in names:
+        module = importlib.import_module(f"benchmarks.{name}")
+        print(f"\n{name}: {module.__doc__}", flush=True)
+        try:
+            for figure in module.measure():
+                print(
+                    f"  {'ok  ' if figure.met else 'MISS'}  {figure.what}: "
+                    f"{figure.measured}  [{figure.target}]",
+                    flush=True,
+                )
+                missed |= not figure.met
+        except UnavailableError as reason:
+            print(f"  not measured: {reason}")
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
