@@ -79,6 +79,8 @@ class Adapter(Protocol):
     switches_cache: bool = True
     """Whether the prompt cache can be turned off."""
     unloads_on_unknown_id: bool = False
+    revives_worker: bool = False
+    """It outlives the worker that holds the model, and would load it again in the next cell's time."""
     private_home: bool = False
     """Only where nothing else keeps it out of the user's files: a private HOME breaks pyenv's shims."""
     own_variables: tuple[str, ...] = ()

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from benchtest.chat.cancel import Cancel
 from benchtest.frameworks import keeper, ports
 from benchtest.frameworks.adapter import Shared
 from benchtest.frameworks.log import ServerLog
@@ -20,7 +21,7 @@ from benchtest.machine.child import GRACE_S, Child
 # How long a process that has closed its port gets to finish dying, workers and all.
 DYING_S = GRACE_S + 1.5
 # Stop has 5 s. The keeper finishes its undoing whether or not anyone waits.
-UNDO_PATIENCE_S = 3
+UNDO_PATIENCE_S = 2
 
 
 class Process(Protocol):
@@ -32,6 +33,8 @@ class Process(Protocol):
 
     def strangers(self) -> tuple[int, ...]:
         """The processes that listen on its port, if they are not its own."""
+
+    def has_workers(self) -> bool: ...
 
     def ended(self, wait_s: float = 0) -> str | None:
         """How it ended, or None while it runs."""
@@ -61,6 +64,9 @@ class OwnProcess:
         group = [row.pid for row in rows if self._child.pid in (row.pid, row.group)]
         return listeners if rows and processes.with_descendants(group, rows).isdisjoint(listeners) else ()
 
+    def has_workers(self) -> bool:
+        return len(processes.with_descendants(self.pids, processes.table())) > 1
+
     def ended(self, wait_s: float = 0) -> str | None:
         return _how(self._child.wait(wait_s), self._log)
 
@@ -73,8 +79,10 @@ class OwnProcess:
 class SharedService:
     """The keeper is not a `Child`, whose supervisor would kill the user's service along with it."""
 
-    def __init__(self, argv: Sequence[str], shared: Shared, env: Mapping[str, str], log: ServerLog) -> None:
-        self._port = shared.port
+    def __init__(
+        self, argv: Sequence[str], shared: Shared, env: Mapping[str, str], log: ServerLog, cancel: Cancel
+    ) -> None:
+        self._port, self._cancel = shared.port, cancel
         self._loaded = False
         self._keeper = subprocess.Popen(
             [sys.executable, "-I", keeper.__file__, json.dumps([[*shared.before, argv], shared.undo])],
@@ -100,6 +108,9 @@ class SharedService:
     def strangers(self) -> tuple[int, ...]:
         return ()
 
+    def has_workers(self) -> bool:
+        return False
+
     def ended(self, wait_s: float = 0) -> str | None:
         try:
             return _how(self._keeper.wait(wait_s), self._log)
@@ -110,6 +121,9 @@ class SharedService:
         for pipe in (self._keeper.stdin, self._keeper.stdout):
             if pipe:
                 pipe.close()
+        # The next server must not start before the model has gone. The keeper's own waits are bounded.
+        while not self._cancel.is_set and not self.ended(0.1):
+            pass
         self.ended(UNDO_PATIENCE_S)
         return ()
 

@@ -133,7 +133,7 @@ class Waiter:
             return wanted
         offered = sighting.loaded or tuple(Loaded(entry["id"]) for entry in peer.models)
         matches = [each for each in offered if each.is_named(wanted) or (model and each.is_model(model))]
-        chosen = matches or (offered if len(offered) == 1 else ())
+        chosen = matches or (offered if len(offered) == 1 or not wanted else ())
         return chosen[0].id if chosen else wanted
 
     def _check_owner(self) -> None:

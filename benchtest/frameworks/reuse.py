@@ -44,11 +44,10 @@ def find_reusable(
     if processes.marked(OWNED).intersection(neighbours.listener_pids(port)):
         return None  # another benchtest is timing it, and will stop it
     peer = Peer(local_target(framework, port), cancel)
+    if not (framework.adapter or _runs(framework, peer, model_ref, model)):
+        return None
     adapter, sighting = recognise(peer)
-    same_kind = (
-        adapter is framework.adapter if framework.adapter else _runs(framework, peer, model_ref, model)
-    )
-    if not same_kind or sighting.busy:
+    if sighting.busy or (framework.adapter and adapter is not framework.adapter):
         return None
     held = sighting.loaded if adapter else tuple(Loaded(entry["id"]) for entry in peer.models)
     for loaded in held:

@@ -24,6 +24,7 @@ class Started:
     process: Process
     log: ServerLog
     narrate: Callable[[str], None]
+    needs_worker: bool
     ours: bool = True
 
     def died(self) -> str | None:
@@ -32,6 +33,8 @@ class Started:
         ending = self.process.ended()
         if ending is None and not self.process.is_open():
             ending = self.process.ended(DYING_S) or "stopped listening"
+        if ending is None and self.needs_worker and not self.process.has_workers():
+            ending = "lost the process that held the model"
         return ending and f"{self.name} {ending}. {self.log.telling()}"
 
     def stop(self) -> None:

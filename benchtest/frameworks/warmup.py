@@ -61,6 +61,8 @@ class Terms:
 
 def ask(target: Target, request: Json, cancel: Cancel) -> Answer:
     """One request outside any cell, in the target's protocol."""
+    if cancel.reason:  # or a connection attempt, which nothing interrupts, would be made first
+        return Answer(Reply(error=cancel.reason), False, 0)
     body, path, translator = {"model": target.model, **request}, "chat/completions", None
     if target.quirks.protocol == "anthropic":
         body, path, translator = anthropic.to_request(body), "messages", anthropic.Translator()
@@ -143,7 +145,7 @@ def _terms(answer: Answer, agreed: Target, wanted: Target, thinking: bool) -> Te
         notes.append(
             f"The server refuses {', '.join(dropped)}, so requests go without and its defaults apply."
         )
-    if thinking:  # llama-server refuses to continue then, and others may file the rest as reasoning
+    if thinking:  # a continued message lacks its think block, so a server may file the rest as reasoning
         agreed = _with(agreed, continue_body=None)
     elif split(answer.reply)[0]:
         notes.append("The model thinks although thinking is off: it, or its server, ignores the switch.")

@@ -11,7 +11,7 @@ import pytest
 from benchtest.chat.cancel import Cancel
 from benchtest.chat.client import complete
 from benchtest.config import Config, FrameworkConfig, fill
-from benchtest.frameworks import log, ports
+from benchtest.frameworks import launcher, log, ports
 from benchtest.frameworks.launcher import reusable
 from benchtest.frameworks.registry import frameworks
 from benchtest.frameworks.server import StartError
@@ -279,3 +279,16 @@ def test_the_users_own_run_of_a_start_cmd_is_reused_and_left_running(start):
         finally:
             theirs.kill()
     assert "no longer listens" in server.died()
+
+
+def test_a_command_that_ignores_the_chosen_model_is_noted(start):
+    server = start(start.framework("fake", start_cmd=fill(tuple(start_cmd()), model="fixed")))
+    assert server.target.model == "fixed"
+    assert server.recipe.notes == ('Its start_cmd is not given the chosen model, and serves "fixed".',)
+
+
+def test_a_listener_that_never_answers_is_passed_over(start, programs, model, monkeypatch):
+    monkeypatch.setattr(launcher, "RECOGNITION_S", 0.2)
+    stand_in.install(programs / "vllm")
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        assert start(start.framework("vllm", port=mute.getsockname()[1]), model()).ours

@@ -60,7 +60,6 @@ def test_only_the_model_that_benchtest_loaded_is_unloaded(start, studio, chosen)
     assert server.target.base_url == f"http://127.0.0.1:{studio.port}/v1"
     assert server.pids == (os.getpid(),) and server.died() is None
     server.stop()
-    eventually(lambda: len(studio.calls()) == 2)
     assert studio.calls() == [
         f"load org/Tiny-4bit --exact --identifier {ours} --context-length 4096",
         f"unload {ours}",
@@ -69,7 +68,6 @@ def test_only_the_model_that_benchtest_loaded_is_unloaded(start, studio, chosen)
 
 def test_its_server_is_stopped_only_if_benchtest_started_it(start, studio, chosen):
     start(studio.install(running=False), chosen).stop()
-    eventually(lambda: len(studio.calls()) == 4)
     assert (studio.calls()[0], studio.calls()[-1]) == ("server start", "server stop")
 
 

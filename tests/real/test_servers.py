@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import signal
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -128,10 +129,10 @@ def test_a_run_has_real_figures_and_leaves_nothing(name, cli, home, real, monkey
 def test_continuation_forced_length_and_overflow(name, home):
     with serving(home, name, order_for(home, MODELS[name], prompt_cache=False)) as server:
         quirks = server.target.quirks
-        whole, first = ask(server, 8), ask(server, 4)
-        rest = ask(server, 4, {"role": "assistant", "content": first.content}, **quirks.continue_body)
-        assert first.content + rest.content == whole.content
-        assert rest.usage.cached_tokens == 0
+        first = ask(server, 2)
+        rest = ask(server, 2, {"role": "assistant", "content": first.content}, **quirks.continue_body)
+        assert first.content + rest.content == "Once upon a time"
+        assert (rest.usage.prompt_tokens, rest.usage.cached_tokens) == (first.usage.prompt_tokens + 2, 0)
 
         short = "Answer with one word: what colour is snow?"
         assert ask(server, 16, prompt=short, **quirks.force_length_body).usage.output_tokens == 16
@@ -145,10 +146,14 @@ def test_llama_server_drafts_and_gives_each_slot_the_whole_context(home):
         assert ask(server, 24, prompt="Repeat this: one two three four five").extras["timings"]["draft_n"] > 0
 
 
-def test_ollama_serves_a_gguf_file_without_touching_it(home, real):
+def test_ollama_serves_a_gguf_file_without_touching_it_and_its_runners_death_is_seen(home, real):
     before = snapshot(real / "gguf")
     with serving(home, "ollama", order_for(home, MODELS["llamacpp"])) as server:
         assert "paris" in ask(server, 10, prompt="What is the capital of France?").content.lower()
+        assert server.died() is None
+        (runner,) = processes.with_descendants(server.pids, processes.table()) - set(server.pids)
+        os.kill(runner, signal.SIGKILL)
+        assert "lost the process that held the model" in eventually(server.died)
     assert snapshot(real / "gguf") == before
 
 

@@ -25,6 +25,7 @@ class Ollama(Adapter):
     install_command = "brew install ollama"
     formats = ("gguf",)
     switches_cache = False
+    revives_worker = True
     private_home = True  # its first start writes a key pair
     own_variables = ("OLLAMA_",)
 
