@@ -112,7 +112,7 @@ class _Launch:
             return self._started(shown, ready, process, log)
         except BaseException as error:
             process.stop()
-            if type(error) is StartError:
+            if type(error) is StartError and not self.cancel.is_set:
                 raise StartError(f"{hide(str(error), secrets)} {log.telling()}") from None
             raise
 

@@ -23,7 +23,7 @@ SHOWN_CHARS = 300
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _TELLING = re.compile(
     r"error|exception|fail|fatal|panic|abort|killed|out of memory|insufficient|not (found|supported)"
-    r"|no such|no module|unknown|unrecogni[sz]ed|unsupported|invalid|denied|in use|cannot|couldn.t",
+    r"|no such|no module|\bunknown\b|unrecogni[sz]ed|unsupported|invalid|denied|in use|cannot",
     re.IGNORECASE,
 )
 # Requests that were served, a traceback's frames, and routine lines that quote such words.

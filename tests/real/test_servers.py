@@ -37,8 +37,9 @@ MODELS = {
 }
 VERSIONS = {"llamacpp": "b1-3c585b3", "ollama": "0.24.0", "mlxlm": "0.32.2", "mlxvlm": "0.8.6"}
 PROMPT = "Write a long story about a lighthouse."
+SHORT_PROMPT = "Say only: yes"
 CTX_TOKENS = 2048
-MAX_TOKENS = 16
+MAX_TOKENS = 8
 
 
 @pytest.fixture(autouse=True)
@@ -134,9 +135,16 @@ def test_continuation_forced_length_and_overflow(name, home):
         assert first.content + rest.content == "Once upon a time"
         assert (rest.usage.prompt_tokens, rest.usage.cached_tokens) == (first.usage.prompt_tokens + 2, 0)
 
-        short = "Answer with one word: what colour is snow?"
-        assert ask(server, 16, prompt=short, **quirks.force_length_body).usage.output_tokens == 16
+        assert ask(server, 8, prompt=SHORT_PROMPT).finish_reason == "stop"
+        assert ask(server, 8, prompt=SHORT_PROMPT, **quirks.force_length_body).finish_reason == "length"
         assert is_overflow(ask(server, 4, prompt="word " * CTX_TOKENS).error)
+
+
+def test_mlx_lm_forces_a_length_and_runs_without_its_cache(home):
+    with serving(home, "mlxlm", order_for(home, MODELS["mlxlm"], prompt_cache=False)) as server:
+        free = ask(server, 8, prompt=SHORT_PROMPT)
+        forced = ask(server, 8, prompt=SHORT_PROMPT, **server.target.quirks.force_length_body)
+    assert (free.finish_reason, forced.finish_reason, forced.usage.cached_tokens) == ("stop", "length", 0)
 
 
 def test_llama_server_drafts_and_gives_each_slot_the_whole_context(home):
@@ -234,9 +242,8 @@ def test_every_flag_and_variable_is_one_that_the_program_knows(name, home, real,
     ).stdout
     assert {word for word in command.argv if word.startswith("--")} <= set(re.findall(r"--[\w-]+", described))
 
-    for source in (real / name).glob(
-        f"lib/*/site-packages/{(adapter.package or name).replace('-', '_')}/**/*.py"
-    ):
-        described += source.read_text()
+    package = (adapter.package or name).replace("-", "_")
+    sources = (real / name).glob(f"lib/python3*/site-packages/{package}/**/*.py")
+    described += "".join(source.read_text() for source in sources)
     variables = {**adapter.environment(order, 1), **command.env}.keys() - {"HF_HUB_CACHE"}
     assert [variable for variable in variables if variable not in described] == []

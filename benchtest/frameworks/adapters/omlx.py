@@ -60,11 +60,15 @@ class Omlx(Adapter):
         argv += (
             ["--hot-cache-max-size", f"{_hot_cache_gb(start)}GB"] if order.prompt_cache else ["--no-cache"]
         )
-        notes = (
+        notes = [
             "oMLX ran on fresh settings, without any tuning or MTP switch saved in the user's own.",
             "It sends tokens in bursts of about 0.1 s, so the rates of very short replies are rough.",
-        )
-        return Command(tuple(argv), model_id, notes, {"OMLX_HF_CACHE_ENABLED": "false"})
+        ]
+        if order.draft:
+            notes.append(
+                "It serves without a draft that fails to load, and only its log shows which happened."
+            )
+        return Command(tuple(argv), model_id, tuple(notes), {"OMLX_HF_CACHE_ENABLED": "false"})
 
     def quirks(self, order: Order | None) -> Quirks:
         return Quirks(
