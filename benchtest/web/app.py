@@ -60,6 +60,14 @@ class App:
         if self.is_running:
             raise BusyError("A run is under way, and this would slow it. Stop it, or let it finish.")
 
+    def require_quiet_machine(self) -> None:
+        """Stricter: another benchtest process may be timing a run in this data folder."""
+        from benchtest.results.store import active_run_id
+
+        self.require_idle()
+        if (holder := active_run_id(self.home)) is not None:
+            raise BusyError(f"{self.home.root} is in use by {holder}, which this would slow. Let it finish.")
+
     def scanned(self, name: str, scan: Callable[[], Response], *, fresh: bool = True) -> Response:
         """Look at the disk and the machine, unless a run is being timed: then give the last look."""
         if name not in self._scans or (fresh and not self.is_running):
@@ -79,11 +87,11 @@ class App:
     def starting(self) -> Iterator[None]:
         """Held while a run, a job or a server is started, so that two clicks cannot start two."""
         with self._starting:
-            self.require_idle()
             if self._is_closed:
                 raise BusyError("benchtest is shutting down. Start it again.")
             if self.job and self.job.state == "running":
                 raise BusyError(f"The {self.job.kind} job is under way. Let it finish first.")
+            self.require_quiet_machine()
             if problem := self.folder_problem():
                 raise InputError(problem)
             yield

@@ -46,7 +46,6 @@ class ArtifactHandler(Handler):
             headers = {
                 "Content-Length": str(os.fstat(file.fileno()).st_size),
                 "Content-Security-Policy": _POLICY,
-                "Cross-Origin-Resource-Policy": "same-site",
             }
             self.begin(200, _TYPES.get(path.suffix.lower(), _TEXT), headers)
             shutil.copyfileobj(file, self.wfile)

@@ -6,7 +6,6 @@ import re
 
 from benchtest.chat.http import READ_BYTES, TRANSPORT_ERRORS, exchange
 from benchtest.config import load_config
-from benchtest.errors import BusyError
 from benchtest.frameworks.registry import frameworks
 from benchtest.web.app import App
 from benchtest.web.guard import check_same_origin
@@ -41,8 +40,7 @@ def _target_url(handler: Handler) -> str:
         raise RefusedError(
             403, f"No framework has port {match[1]}. Set frameworks.<id>.port in config.json to reach it."
         )
-    if app.is_running:
-        raise BusyError("A run is under way, and another request would slow it. Try again when it ends.")
+    app.require_quiet_machine()
     return f"http://127.0.0.1:{int(match[1])}{match[2]}"
 
 

@@ -97,7 +97,6 @@ def _framework(
         "id": framework.id,
         "name": framework.name,
         "port": framework.port,
-        "drafts": [m.id for m in models if m.role == "draft" and not framework.cannot_draft(m)],
         "needs_model_on_disk": framework.needs_model_on_disk,
         "model": _model_id(chosen.model, models),
         "draft_model": _model_id(chosen.draft_model, models),

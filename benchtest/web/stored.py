@@ -18,6 +18,7 @@ from benchtest.results.export import MEDIA_TYPES, export
 from benchtest.results.flags import FLAGS, is_void
 from benchtest.results.groups import summarise
 from benchtest.results.history import History, open_run
+from benchtest.results.machines import served_elsewhere
 from benchtest.results.quality import quality
 from benchtest.results.records import Cell, Run, latest_attempts
 from benchtest.web.artifacts import plain_file
@@ -47,6 +48,7 @@ def get_view(home: Home, request: Request) -> Response:
             "groups": summarise(run.cells) if is_ours else (),
             "curves": curves(run.cells),
             "quality": quality(run.cells),
+            "cautions": served_elsewhere(run),
             "flags": dict(FLAGS),
         }
     )

@@ -1,0 +1,3 @@
+from tests.support.dashboard import browser, dashboard, page
+
+__all__ = ["browser", "dashboard", "page"]
