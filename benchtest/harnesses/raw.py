@@ -54,7 +54,7 @@ class Raw:
             if context.quirks.continue_body is None:
                 answer = join(answer, thinking.split(reply)[1])
             else:
-                answer += reply.content
+                answer += reply.content.removeprefix(answer[len(answer.rstrip()) :])
         assignment.stop_clock()
 
         text = extract(answer, assignment.job.artifact_name)
@@ -101,7 +101,9 @@ def _continuation(opening: list[dict[str, str]], answer: str, quirks: Quirks) ->
     partial = {"role": "assistant", "content": answer}
     if quirks.continue_body is None:
         return {"messages": [*opening, partial, {"role": "user", "content": CONTINUE_PROMPT}]}
-    return {"messages": [*opening, {**partial, **quirks.continue_message}], **quirks.continue_body}
+    # Some chat templates trim the message and some do not. Trimmed for all, the model writes the space again.
+    partial = {**partial, "content": answer.rstrip(), **quirks.continue_message}
+    return {"messages": [*opening, partial], **quirks.continue_body}
 
 
 def _save(path: Path, text: str | None) -> Path | None:

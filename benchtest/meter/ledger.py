@@ -14,6 +14,8 @@ from benchtest.results.records import Call
 
 # A chat template's own preamble comes before the salt, and may rightly be cached.
 TEMPLATE_PREAMBLE_TOKENS = 128
+# When all but a few tokens were cached, the wait is one step of decoding and says nothing of prefill.
+MIN_WARM_PREFILL_TOKENS = 8
 # Tokenizers give at least one token a word, so a count well below the words means that text was dropped.
 CUT_TOKENS_PER_WORD = 0.75
 CUT_MIN_TOKENS = 128
@@ -92,7 +94,8 @@ class Ledger:
         )
         call = with_timings(call, seen.arrivals, hidden_reasoning=hidden_reasoning)
         if call.ttft_s and prompt_tokens and (cached is not None or seen.cold):
-            call = replace(call, prefill_tokens=max(0, prompt_tokens - (cached or 0)))
+            read = prompt_tokens - (cached or 0)
+            call = replace(call, prefill_tokens=0 if cached and read < MIN_WARM_PREFILL_TOKENS else read)
         return call
 
     def _was_cut(self, seen: Observed, texts: list[str]) -> bool:

@@ -162,9 +162,9 @@ class Resolver:
         draft_ref = entry.draft_model
         if draft_ref is None and framework.takes_draft and chosen.model in (None, ref, model and model.id):
             draft_ref = chosen.draft_model
-        if draft_ref and not framework.takes_draft:
-            raise InputError(f"{framework.name} takes no draft model. Remove draft_model from the plan.")
         draft = self._find(draft_ref, required=True) if draft_ref else None
+        if draft and (why := framework.cannot_draft(draft)):
+            raise InputError(f"{draft.id} cannot be the draft model: {why} Change or remove draft_model.")
 
         pids = None if skipped else reusable(framework, ref, model)
         held = tree_memory(pids) if pids else None

@@ -133,6 +133,8 @@ class Serving:
             server = connect_remote(entrant, self._settings, self._keys, self._stop)
         else:
             server = start_local(self._home, entrant, self._settings, self._run_id, parallel, self._stop, say)
+        for note in server.recipe.notes:
+            say(note)
         own = processes.with_descendants(server.pids, processes.table())
         others = [n for n in model_servers() if n.pid not in own] if own else []
         for other in others:

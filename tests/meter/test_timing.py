@@ -96,6 +96,11 @@ def test_prefill_is_null_where_a_cache_hit_could_go_unreported():
     assert "does not report cached" in later.unmeasured["pp"]
 
 
+def test_a_wait_for_one_uncached_token_is_no_prefill():
+    cell = cell_of(call_of(steady(9), Usage(500, 0, 9)), call_of(steady(9), Usage(510, 509, 9), cold=False))
+    assert cell.pp == 500
+
+
 def test_a_cold_prompt_that_was_cached_is_flagged():
     assert "cache-leak" in call_of(steady(5), Usage(2000, 1999, 5)).flags
     assert "cache-leak" not in call_of(steady(5), Usage(40, 24, 5)).flags
