@@ -68,16 +68,7 @@ def required_fields(kind: type) -> tuple[str, ...]:
     return tuple(f.name for f in dataclasses.fields(kind) if f.default is f.default_factory is missing)
 
 
-@functools.cache
-def _plain_types(kind: Any) -> frozenset[type]:
-    options = get_args(kind) if get_origin(kind) in (Union, types.UnionType) else (kind,)
-    return frozenset(option for option in options if option in _NAMES)
-
-
 def _decode(kind: Any, value: Any, strict: bool, path: KeyPath) -> Any:
-    # Nearly every value of a run is a plain one of the right type. This reads a run three times as fast.
-    if type(value) in _plain_types(kind) and (type(value) not in (int, float) or abs(value) <= MAX_NUMBER):
-        return value
     options = get_args(kind) if get_origin(kind) in (Union, types.UnionType) else (kind,)
     fitting = [option for option in options if _fits(option, value)]
     if len(fitting) > 1 and isinstance(value, dict):

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
 from benchtest import units
 from benchtest.results.counting import contestant_of, counts, delivered, figure, grouped, positive
+from benchtest.results.curves import curves
 from benchtest.results.details import SpeedDetail
-from benchtest.results.flags import rates_count
 from benchtest.results.groups import spread_of, values_of
 from benchtest.results.names import short_names
 from benchtest.results.records import Cell
@@ -92,11 +91,16 @@ def _time_bars(named: Named) -> str | None:
 
 
 def _depth_lines(named: Named, name: str, title: str) -> str | None:
-    series = {who: rates for who, cells in named.items() if (rates := _medians_by_depth(cells, name))}
-    if not series:
+    series = {
+        who: {point.x: point.y.median for point in curve.points}
+        for who, cells in named.items()
+        for curve in curves(cells)
+        if curve.figure == name and not curve.cached
+    }
+    top = positive(max((rate for rates in series.values() for rate in rates.values()), default=None))
+    if top is None:
         return None
     depths = sorted({depth for rates in series.values() for depth in rates})
-    top = max(rate for rates in series.values() for rate in rates.values())
     xs = {depth: _LEFT + _PLOT_WIDTH * (i + 0.5) / len(depths) for i, depth in enumerate(depths)}
     shapes = [
         f'<text x="{x:.0f}" y="{_TOP + _PLOT_HEIGHT + 18}" text-anchor="middle">{d:,}</text>'
@@ -118,15 +122,3 @@ def _depth_lines(named: Named, name: str, title: str) -> str | None:
         f'<svg class="plot" viewBox="{box}" role="img" aria-label="{title} by depth">{"".join(shapes)}</svg>'
     )
     return _figure(title, "median tok/s, by tokens in the prompt", body, list(series))
-
-
-def _medians_by_depth(cells: Sequence[Cell], name: str) -> dict[int, float]:
-    points = [
-        point
-        for cell in cells
-        if isinstance(cell.detail, SpeedDetail) and rates_count(cell)
-        for point in cell.detail.depths
-        if not point.cached and positive(getattr(point, name))
-    ]
-    by_depth = grouped(points, lambda point: point.depth_tokens)
-    return {depth: statistics.median(getattr(p, name) for p in own) for depth, own in by_depth.items()}

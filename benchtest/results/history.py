@@ -13,12 +13,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
 
-from benchtest import __version__
 from benchtest.errors import InputError
 from benchtest.files import read_json, write_atomic
 from benchtest.home import Home
 from benchtest.results import store, unversioned
-from benchtest.results.records import Run, latest_attempts
+from benchtest.results.records import FORMAT, Run, latest_attempts
 
 INDEX_NAME = ".index"
 
@@ -169,9 +168,9 @@ def _changed(path: Path) -> str:
 
 
 def _seal(body: bytes) -> bytes:
-    """Proves that this version wrote the index whole, so that reading it need not check every value."""
+    """Shows that the index is whole and of this shape, so that reading it need not check every value."""
     names = ",".join(field.name for field in dataclasses.fields(RunSummary))
-    return f"{__version__} {zlib.crc32(names.encode() + body)}".encode()
+    return f"{FORMAT} {zlib.crc32(names.encode() + body)}".encode()
 
 
 def _read_index(home: Home) -> _Index:

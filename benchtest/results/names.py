@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import itertools
 from collections.abc import Iterable, Sequence
 
 from benchtest.results.records import Contestant
@@ -40,7 +40,9 @@ def harness_name(harness_id: str) -> str:
 
 def _without_common_prefix(names: dict[str, str]) -> dict[str, str]:
     """Two quantisations of one model become `Q8_0` and `Q4_0`."""
-    cut = os.path.commonprefix(list(names.values())).rfind("-") + 1
+    columns = zip(*names.values(), strict=False)
+    shared = "".join(chars[0] for chars in itertools.takewhile(lambda chars: len(set(chars)) == 1, columns))
+    cut = shared.rfind("-") + 1
     if cut < _LONG_PREFIX_CHARS or not all(name[cut:] for name in names.values()):
         return names
     return {model: name[cut:] for model, name in names.items()}
