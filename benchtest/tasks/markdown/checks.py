@@ -28,7 +28,7 @@ def check_loads(page: Page) -> None:
     assert not page.errors, page.errors[0]
     for part in PARTS:
         assert page.evaluate("s => !!document.querySelector(s)", part), f"there is no {part}"
-    assert _render(page, "# Ready") != _render(page, "Ready") != "", "renderMarkdown ignores its source"
+    assert _html(page, "# Ready") != _html(page, "Ready"), "renderMarkdown ignores its source"
 
 
 def check_panes(page: Page) -> None:
@@ -45,9 +45,10 @@ def check_preview(page: Page) -> None:
     for title in ("First draft", "Second try"):
         source = f"# {title}\n\nIt is **bold**."
         _type(page, source)
-        shown = _normalised(page, page.evaluate("() => document.querySelector('#preview')?.innerHTML ?? ''"))
+        preview = page.evaluate("() => document.querySelector('#preview')?.innerHTML ?? ''")
+        shown, rendered = _normalised(page, preview, _html(page, source))
         assert f"<h1>{title}</h1>" in shown, f"after typing {source!r} the preview holds {shown!r}"
-        assert shown == _render(page, source), f"the preview is not what renderMarkdown gives: {shown!r}"
+        assert shown == rendered, f"the preview is not what renderMarkdown gives: {shown!r}"
 
 
 def check_own_tests_pass(page: Page) -> None:
@@ -76,18 +77,19 @@ def cases() -> dict[str, Callable[..., None]]:
 
 
 def _compiles(case: Case, page: Page) -> None:
-    got, expected = _render(page, case.source), _normalised(page, case.html)
+    got, expected = _normalised(page, _html(page, case.source), case.html)
     assert got == expected, f"{case.source!r} gives {got[:200]!r}, not {expected!r}"
 
 
-def _render(page: Page, source: str) -> str:
+def _html(page: Page, source: str) -> str:
     html = page.evaluate("source => window.renderMarkdown(source)", source)
     assert isinstance(html, str), "renderMarkdown does not return a string"
-    return _normalised(page, html)
+    return html
 
 
-def _normalised(page: Page, html: str) -> str:
-    return str(page.evaluate(Path(__file__).with_name("normalise.js").read_text("utf-8"), html))
+def _normalised(page: Page, *htmls: str) -> list[str]:
+    normalise = Path(__file__).with_name("normalise.js").read_text("utf-8")
+    return list(page.evaluate(f"(...htmls) => htmls.map({normalise})", *htmls))
 
 
 def _type(page: Page, source: str) -> None:
