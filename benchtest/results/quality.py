@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from benchtest.results.details import SuiteDetail
 from benchtest.results.flags import is_void, time_counts
 from benchtest.results.marks import Sheet, cost_usd, edition, pooled_tgs, questions_of
+from benchtest.results.names import model_tails
 from benchtest.results.pass_rates import Difference, Score, compare_marks, pair_confidence, score
 from benchtest.results.recommendations import Recommendation, recommend
 from benchtest.results.records import Cell, Contestant, latest_attempts
@@ -122,10 +123,12 @@ def _sheets(cells: Sequence[Cell]) -> tuple[list[Sheet], list[str]]:
             if cell.status != "done":
                 notes.append(f"{about} counts only with what was graded: {cell.error or cell.status}")
     uses = Counter(contestant.model for contestant in counted)
-    return [
-        Sheet(who, who.model if uses[who.model] == 1 else f"{who.model} on {who.framework}", tuple(kept))
-        for who, kept in counted.items()
-    ], notes
+    tails = model_tails(uses)
+
+    def name(who: Contestant) -> str:
+        return tails[who.model] if uses[who.model] == 1 else f"{tails[who.model]} on {who.framework}"
+
+    return [Sheet(who, name(who), tuple(kept)) for who, kept in counted.items()], notes
 
 
 def _row(sheet: Sheet, categories: Sequence[str]) -> ModelQuality:

@@ -43,7 +43,7 @@ def quality_tables(quality: Quality) -> list[Table]:
 def _model_row(model: ModelQuality) -> Row:
     method = f" ({model.memory_method})" if model.peak_memory_bytes and model.memory_method else ""
     return (
-        model.contestant.model,
+        model.name,
         model.contestant.framework,
         model.quantisation or units.UNKNOWN,
         _score(model.overall) if model.overall else units.UNKNOWN,

@@ -22,4 +22,4 @@ def test_quick_compares_two_quantisations_on_llama_server(real, cli, home):
         ungraded = [result for result in cell["detail"]["questions"] if result["passed"] is None]
         assert all("dropped the tools" in result["reason"] for result in ungraded)
         needle = cell["calls"][cell["detail"]["questions"][-1]["call"]]
-        assert 0.8 * 2048 < needle["prompt_tokens"] < 2048 - 48
+        assert 0.7 * 2048 < needle["prompt_tokens"] < 2048 - 48

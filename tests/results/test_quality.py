@@ -54,6 +54,13 @@ def test_the_tables():
     assert [row[1] for row in picks] == ["tie: big, small"] * 2 + ["–"] * 3 + ["big", "small", "small"]
 
 
+def test_names_are_short_and_still_tell_the_rows_apart():
+    first = cell("/models/smol-Q8_0.gguf", "1")
+    cells = [first, replace(first, id="other", framework="ollama"), cell("org/big", "1")]
+    names = [model.name for model in quality(cells).models]
+    assert names == ["smol-Q8_0 on fw", "smol-Q8_0 on ollama", "big"]
+
+
 def test_each_purpose_has_its_own_winner():
     strong, weak = "1" * 10, "0" * 10
     cells = [cell("a", strong), cell("b", weak), cell("a", weak, "math"), cell("b", strong, "math")]
