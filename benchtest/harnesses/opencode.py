@@ -98,7 +98,7 @@ def _on_event(event: Json, story: Story) -> None:
 def _on_tool(name: str, state: Json, story: Story) -> None:
     """opencode calls an unknown tool or a failed command "completed". For other agents they fail."""
     story.tool(name, target_of(state.get("input")))
-    metadata = state.get("metadata") or {}
+    metadata: Json = state.get("metadata") or {}
     status = metadata.get("metadata", metadata).get("exit")  # version 2 nests it
     if state["status"] == "error" or name == "invalid" or status:
         story.tool_failed(name, str(state.get("error") or state.get("output") or f"exit status {status}"))

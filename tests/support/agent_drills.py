@@ -145,4 +145,4 @@ def proxy_trap(monkeypatch):
         for name in ("no_proxy", "NO_PROXY"):
             monkeypatch.delenv(name, raising=False)
         yield
-        assert not select.select([trap], [], [], 0)[0]
+        assert not select.select([trap], [], [], 0)[0], trap.accept()[0].recv(300)

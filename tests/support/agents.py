@@ -184,6 +184,8 @@ def shown_by_browser(page_file, selector="#out"):
 
     browser_path = find_browser(Config()).path or pytest.skip("no browser")
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=browser_path).new_page()
+        offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"]
+        env = {**os.environ, "HOME": folder}
+        page = driver.chromium.launch(executable_path=browser_path, args=offline, env=env).new_page()
         page.goto(Path(shutil.copy(page_file, folder)).as_uri())
         return page.text_content(selector)
