@@ -51,7 +51,7 @@ def _body(run: Run, home: Home) -> Iterator[str]:
     if run.method is None:
         for task, cells in grouped(standing(run.cells), lambda cell: cell.task).items():
             if figures := "".join(charts(cells)):
-                yield f'<h2>Speed: {escape(task)}</h2><div class="charts">{figures}</div>'
+                yield f'<h2>Charts: {escape(task)}</h2><div class="charts">{figures}</div>'
         yield from _gallery(run, home)
     yield from (_table(*section) for section in sections.record_sections(run))
     if run.method is None and run.cells:

@@ -106,9 +106,15 @@ def _keys(home: Home, run: Run) -> Iterator[str]:
         *(f.env for f in config.frameworks.values()),
         *(h.env for h in config.harnesses.values()),
     ]
+    # Ollama's own instructions set OPENAI_API_KEY=ollama, and that framework must keep its name.
+    placeholders = {word for cell in run.cells for word in (cell.framework, cell.recipe.framework_id)}
     for env in envs:
         for name, value in env.items():
-            if len(value) >= _MIN_KEY_CHARS and (name in named or _is_secret(name)):
+            if (
+                len(value) >= _MIN_KEY_CHARS
+                and value not in placeholders
+                and (name in named or _is_secret(name))
+            ):
                 yield value
 
 

@@ -93,6 +93,11 @@ def test_a_user_named_like_one_of_our_words_damages_nothing(home, monkeypatch, u
     assert shared(home, run)[1] == run
 
 
+def test_a_placeholder_key_renames_no_framework(home, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "ollama")
+    assert shared(home, make_run([make_cell(1, "ollama")]))[1].cells[0].framework == "ollama"
+
+
 def test_endpoints_named_after_their_hosts_stay_apart(home):
     hosts = ("192.0.2.1", "192.0.2.12")
     run = make_run([make_cell(n, f"{host}:80", wall_s=30 + n) for n, host in enumerate(hosts)])
