@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import compileall
 import importlib
 import sys
 
 from benchmarks.support import UnavailableError
 from benchtest.machine.probes import describe
+from tests.support.system import ROOT
 
 DEFAULT = (
     "accuracy",
@@ -29,6 +31,8 @@ def main() -> int:
     names = parser.parse_args().names or DEFAULT
     if unknown := set(names) - {*DEFAULT, *ON_REQUEST}:
         parser.error(f"there is no benchmark {unknown.pop()}")
+    for package in ("benchtest", "hart"):  # as pip does, and has done for the peers
+        compileall.compile_dir(ROOT / package, quiet=1)
     machine = describe()
     print(f"{machine.chip}, {machine.cores} cores, {machine.os}, Python {machine.python}")
     missed = False

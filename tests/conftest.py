@@ -22,6 +22,8 @@ def home(tmp_path_factory, monkeypatch):
     base = tmp_path_factory.mktemp("home").resolve()
     for name in _STORE_VARIABLES.split():
         monkeypatch.delenv(name, raising=False)
+    # Or each of the many processes that the tests start would compile all of benchtest again.
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     for name, folder in (("HOME", "user"), ("BENCHTEST_HOME", "data")):
         (base / folder).mkdir()
         monkeypatch.setenv(name, str(base / folder))
