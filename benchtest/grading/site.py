@@ -57,6 +57,9 @@ class Site:
         if request.url.partition("?")[0] == self.url:
             svg = self._artifact.suffix == ".svg"
             return _response(200, "image/svg+xml" if svg else "text/html", read_bytes(self._artifact))
+        # The browser's own request, which may arrive at any time, even during the next check.
+        if request.url.endswith("/favicon.ico"):
+            return _response(404, "text/plain", b"not found")
         if self.handler and request.method == "OPTIONS":
             return _response(204, "text/plain", b"")
         if self.handler and (served := self.handler(request)):

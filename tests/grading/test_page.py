@@ -97,6 +97,12 @@ def check_report(page):
     assert first == second and "2025" in first
 
 
+def test_one_check_leaves_nothing_for_the_next(home, tmp_path):
+    checks = "".join(f"def check_{n}(page): assert not page.errors\n" for n in range(20))
+    found = examine(home, write_task(tmp_path / "quick", checks_py=checks), "<p>Hi")
+    assert (found.works.passed, found.console_errors) == (20, ())
+
+
 def test_a_runaway_page_fails_one_check_and_nothing_else(home, tmp_path):
     runaways = {
         "requests": ("for (let n = 0; n < 600; n++) fetch('/x' + n)", "without end"),
