@@ -27,5 +27,5 @@ def run(args: argparse.Namespace, home: Home) -> int:
     if args.json:
         print_json({"framework": "mlxlm", "model": model.id, "path": model.path})
     else:
-        show("Next: `benchtest serve`, or `benchtest run --framework mlxlm --model starter`.")
+        show("Pick it in the dashboard, or name it in a run: --framework mlxlm --model starter")
     return 0

@@ -26,6 +26,7 @@ from benchtest.units import size
 Progress = Callable[[str], None]
 
 ENGINE = "mlx-lm==0.32.2"  # the version that the adapter is tested against
+ENGINE_FOR_PYTHON_3_10 = "mlx-lm==0.31.3"  # later ones need 3.11
 PACKAGES_BYTES = 100 * 2**20
 INSTALLED_PACKAGES_BYTES = 500 * 2**20
 REPORT_EVERY_S = 3
@@ -69,7 +70,8 @@ def offer(machine: Machine | None = None) -> Offer:
             "MLX needs Apple Silicon and an arm64 Python, and this Python is for Intel. "
             "Use an arm64 one, or run `brew install llama.cpp` instead."
         )
-    packages = (ENGINE,) if on_mac else (ENGINE, "mlx[cpu]")
+    engine = ENGINE_FOR_PYTHON_3_10 if (machine.python or "").startswith("3.10.") else ENGINE
+    packages = (engine,) if on_mac else (engine, "mlx[cpu]")
     return Offer(packages, model, download_bytes, summary, problem)
 
 
@@ -148,8 +150,8 @@ class _Installer:
         if self._cancel.is_set:
             raise InputError("The installation was stopped. Run `benchtest starter` to carry on.")
         if exit_status:
-            telling = " ".join(self._log_lines()[-2:])[-400:]
-            raise InputError(f"{step} failed: {telling} {fix} The full output is in {self._log}.")
+            telling = "".join(self._log_lines()[-1:])[:300].rstrip(".")
+            raise InputError(f"{step} failed: {telling}. {fix} The full output is in {self._log}.")
 
     def _environment(self) -> dict[str, str]:
         """The user's proxies and mirrors apply, but no cache or temporary file leaves the data folder."""

@@ -71,6 +71,7 @@ def test_the_offer_suits_the_machine_and_says_what_it_downloads(cli):
     assert "4B" in mac.model and "mlx[cpu]" not in mac.packages
     assert mac.model in mac.summary and "2.8 GiB" in mac.summary
     assert "2B" in starter.offer(replace(MAC, ram_bytes=8 * GiB)).model
+    assert "mlx-lm==0.31.3" in starter.offer(replace(LINUX, python="3.10.13")).packages
     assert "Apple Silicon" in starter.offer(replace(MAC, arch="x86_64")).problem
     assert cli.json("starter", "--dry-run")["model"] == starter.offer().model
 
