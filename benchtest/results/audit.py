@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
+from benchtest import __version__
 from benchtest.codec import encode
 from benchtest.results.counting import contestant_of, grouped
 from benchtest.results.details import BuildDetail, ReplayDetail, SpeedDetail, SuiteDetail
@@ -42,7 +43,8 @@ def audit(run: Run) -> list[str]:
     if problems := list(_of_run(run)):
         return problems
     problems = [f"cell {cell.id}: {problem}" for cell in run.cells for problem in _of_cell(cell)]
-    return problems or list(_of_verdicts(run))
+    # Another version's rules may rightly decide otherwise, and readers are shown fresh verdicts anyway.
+    return problems or list(_of_verdicts(run) if run.benchtest == __version__ else ())
 
 
 def _of_run(run: Run) -> Iterator[str]:

@@ -118,7 +118,7 @@ def test_an_endless_line_is_refused():
     assert "8 MiB" in parser.finish().error
 
 
-def test_damaged_streams_never_raise():
+def test_fuzzed_streams_never_raise():
     rng = random.Random(2)
     samples = [
         path.read_bytes().partition(b"\n\n")[2] for path in sorted(Path(__file__).parent.glob("wire/*/*"))
@@ -138,7 +138,7 @@ def test_damaged_streams_never_raise():
         b"[" * 2000,
         b'"\\ud800"',
     ]
-    for _ in range(int(os.environ.get("FUZZ_ROUNDS", 1500))):
+    for _ in range(int(os.environ.get("BENCHTEST_FUZZ_ROUNDS", 1500))):
         parts = rng.choice(samples).split(b":")
         for _ in range(rng.randint(1, 6)):
             at = rng.randrange(len(parts))

@@ -76,7 +76,7 @@ def test_paths_in_a_plan_count_from_its_folder(tmp_path):
     assert load_plan(tmp_path / "plan.json").tasks == (str(tmp_path / "mine"), "hello")
 
 
-def test_damaged_plans_are_refused_with_a_message(tmp_path):
+def test_fuzzed_plans_are_refused_with_a_message(tmp_path):
     rng, path = random.Random(4), tmp_path / "plan.json"
     junk = [
         "null",
@@ -93,7 +93,7 @@ def test_damaged_plans_are_refused_with_a_message(tmp_path):
         '"\\ud800."',
     ]
     refused = 0
-    for _ in range(int(os.environ.get("FUZZ_ROUNDS", 600))):
+    for _ in range(int(os.environ.get("BENCHTEST_FUZZ_ROUNDS", 600))):
         lines = json.dumps(PLAN, indent=1).split("\n")
         for at in rng.sample(range(len(lines)), 2):
             key, colon, _ = lines[at].partition(": ")
