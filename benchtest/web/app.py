@@ -17,6 +17,9 @@ from benchtest.web.messages import Request, Response
 if TYPE_CHECKING:
     from benchtest.orchestrator.bench import Bench
 
+# The doctor, the slowest of the scans, takes a few seconds.
+CHORE_PATIENCE_S = 60
+
 
 class App:
     def __init__(self, home: Home) -> None:
@@ -24,7 +27,8 @@ class App:
         self._bench: Bench | None = None
         self._aside = Aside(home)
         self._loading = threading.Lock()
-        self._starting = threading.Lock()
+        self._turn = threading.Condition()
+        self._chores = 0
         self._scans: dict[str, Response] = {}
         self._worker: Worker | None = None
         self._is_closed = False
@@ -56,23 +60,36 @@ class App:
             "Correct its permissions, or set BENCHTEST_HOME to another folder."
         )
 
-    def require_idle(self) -> None:
-        if self.is_running:
-            raise BusyError("A run is under way, and this would slow it. Stop it, or let it finish.")
-
     def require_quiet_machine(self) -> None:
-        """Stricter: another benchtest process may be timing a run in this data folder."""
+        """Another benchtest process may be timing a run in this data folder too."""
         from benchtest.results.store import active_run_id
 
-        self.require_idle()
+        self._require_idle()
         if (holder := active_run_id(self.home)) is not None:
             raise BusyError(f"{self.home.root} is in use by {holder}, which this would slow. Let it finish.")
 
+    @contextlib.contextmanager
+    def between_runs(self) -> Iterator[None]:
+        """For a chore that would disturb a timing: it is refused during a run, and a run waits for it."""
+        with self._turn:
+            self._require_idle()
+            self._chores += 1
+        try:
+            yield
+        finally:
+            with self._turn:
+                self._chores -= 1
+                self._turn.notify_all()
+
     def scanned(self, name: str, scan: Callable[[], Response], *, fresh: bool = True) -> Response:
         """Look at the disk and the machine, unless a run is being timed: then give the last look."""
-        if name not in self._scans or (fresh and not self.is_running):
-            self.require_idle()
-            self._scans[name] = scan()
+        try:
+            if fresh or name not in self._scans:
+                with self.between_runs():
+                    self._scans[name] = scan()
+        except BusyError:
+            if name not in self._scans:
+                raise
         return self._scans[name]
 
     def read_stored(self, reader: Reader, request: Request) -> Response:
@@ -86,7 +103,11 @@ class App:
     @contextlib.contextmanager
     def starting(self) -> Iterator[None]:
         """Held while a run, a job or a server is started, so that two clicks cannot start two."""
-        with self._starting:
+        with self._turn:
+            if not self._turn.wait_for(lambda: not self._chores, CHORE_PATIENCE_S):
+                raise BusyError(
+                    "A scan or an endpoint's test is still under way. Try again when it has ended."
+                )
             if self._is_closed:
                 raise BusyError("benchtest is shutting down. Start it again.")
             if self.job and self.job.state == "running":
@@ -112,3 +133,7 @@ class App:
             self._worker.close()
         if self._bench:
             self._bench.close()
+
+    def _require_idle(self) -> None:
+        if self.is_running:
+            raise BusyError("A run is under way, and this would slow it. Stop it, or let it finish.")

@@ -15,7 +15,7 @@ from collections.abc import Callable
 
 from benchtest.errors import InputError
 from benchtest.home import PACKAGE_DIR, Home
-from benchtest.web.messages import Request, Response, as_error
+from benchtest.web.messages import RefusedError, Request, Response, as_error
 
 KEPT_ANSWERS = 8
 LOWEST_PRIORITY = 19
@@ -47,9 +47,10 @@ class Aside:
 
 def _ask_child(question: bytes) -> Response:
     command = [sys.executable, "-m", __name__]
-    child = subprocess.run(
-        command, input=question, stdout=subprocess.PIPE, cwd=PACKAGE_DIR.parent, check=True
-    )
+    child = subprocess.run(command, input=question, capture_output=True, cwd=PACKAGE_DIR.parent, check=False)
+    if child.returncode:
+        last_words = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise RefusedError(500, f"Reading the stored runs failed: {last_words}. Try again after the run.")
     response: Response = pickle.loads(child.stdout)
     return response
 

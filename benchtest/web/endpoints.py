@@ -34,18 +34,18 @@ def post_key(app: App, request: Request) -> Response:
 
 
 def post_models(app: App, request: Request) -> Response:
-    endpoint = _endpoint(app, request)
-    return as_json(list_models(endpoint, key_for(endpoint, app.bench.keys)))
+    endpoint = _endpoint(request)
+    with app.between_runs():
+        return as_json(list_models(endpoint, key_for(endpoint, app.bench.keys)))
 
 
 def post_check(app: App, request: Request) -> Response:
-    endpoint = _endpoint(app, request)
-    return as_json(
-        endpoint_check.examine(endpoint, next(iter(endpoint.models), None), key_for(endpoint, app.bench.keys))
-    )
+    endpoint = _endpoint(request)
+    model = next(iter(endpoint.models), None)
+    with app.between_runs():
+        return as_json(endpoint_check.examine(endpoint, model, key_for(endpoint, app.bench.keys)))
 
 
-def _endpoint(app: App, request: Request) -> Endpoint:
-    app.require_idle()
+def _endpoint(request: Request) -> Endpoint:
     endpoint = request.read(Endpoint)
     return replace(endpoint, url=normalise_url(endpoint.url))

@@ -32,9 +32,9 @@ def delete_run(app: App, request: Request) -> Response:
 
 
 def post_share(app: App, request: Request) -> Response:
-    app.require_idle()
-    wanted = request.read(Sharing)
-    return as_json(share(app.home, wanted.run_ids, wanted.user, wanted.description))
+    with app.between_runs():
+        wanted = request.read(Sharing)
+        return as_json(share(app.home, wanted.run_ids, wanted.user, wanted.description))
 
 
 def _relabel(home: Home, request: Request) -> Response:

@@ -42,6 +42,7 @@ ROUTES: tuple[tuple[str, str, Route], ...] = (
     ("GET", "/api/text", _reading(stored.get_text)),
     ("GET", "/api/compare/A/B", _reading(stored.get_comparison)),
     ("GET", "/api/datasets", _reading(stored.get_datasets)),
+    ("GET", "/api/datasets/SOURCE/NAME/ID", _reading(stored.get_run)),
     ("GET", "/api/datasets/SOURCE/NAME/ID/view", _reading(stored.get_view)),
     ("GET", "/api/datasets/SOURCE/NAME/ID/cells/CELL", _reading(stored.get_cell)),
     ("GET", "/api/datasets/SOURCE/NAME/ID/export/FORMAT", _reading(stored.get_export)),

@@ -36,8 +36,8 @@ def post_parse(app: App, request: Request) -> Response:
 
 
 def post_preview(app: App, request: Request) -> Response:
-    app.require_idle()
-    return as_json(app.bench.preview(_plan(app.home, request)))
+    with app.between_runs():
+        return as_json(app.bench.preview(_plan(app.home, request)))
 
 
 def post_run(app: App, request: Request) -> Response:

@@ -43,8 +43,8 @@ def get_models(app: App, request: Request) -> Response:
     ctx_tokens = request.whole_number("ctx")
     if ctx_tokens is None:
         return app.scanned("models", lambda: _scan_models(app.home))
-    app.require_idle()
-    return _scan_models(app.home, ctx_tokens)
+    with app.between_runs():
+        return _scan_models(app.home, ctx_tokens)
 
 
 def scan_ahead(app: App) -> None:

@@ -45,8 +45,8 @@ def get_doctor(app: App, request: Request) -> Response:
 
 
 def post_releases(app: App, request: Request) -> Response:
-    app.require_idle()
-    return as_json(releases.look_up(app.home, load_config(app.home)))
+    with app.between_runs():
+        return as_json(releases.look_up(app.home, load_config(app.home)))
 
 
 def get_job(app: App, request: Request) -> Response:

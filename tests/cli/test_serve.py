@@ -51,7 +51,7 @@ def test_a_signal_stops_the_run_and_its_server_and_keeps_the_cells(cli, home, tm
     pids, requests = tmp_path / "pids", tmp_path / "requests"
     configure(home, frameworks={"one": fake("--hang-on", 2, "--pids", pids, "--requests", requests)})
     with Dashboard(cli) as dashboard:
-        run_id = dashboard.post("/api/runs", {"frameworks": ["one"], "settings": {"repeats": 3}})["id"]
+        run_id = dashboard.post("/api/runs", {"frameworks": ["one"], "harnesses": ["raw", "rawplus"]})["id"]
         eventually(lambda: requests.exists() and len(requests.read_text().splitlines()) == 2)
         dashboard.process.send_signal(number)
         assert dashboard.process.wait(30) == 130

@@ -18,13 +18,14 @@ RUN_LIMIT_MS = 840_000
 
 
 def test_run_benchmark_measures_a_discovered_model_on_each_real_server(page, cli, home, real):
-    ports = {name: {"port": free_port()} for name in SERVERS}
-    configure(home, model_dirs=[str(real / "mlx"), str(real / "gguf")], frameworks=ports)
+    entries = {name: {"port": free_port()} for name in SERVERS}
+    entries["llamacpp"]["env"] = {"LLAMA_ARG_THREADS": "1"}  # its threads spin, which stalls a busy machine
+    configure(home, model_dirs=[str(real / "mlx"), str(real / "gguf")], frameworks=entries)
     with Dashboard(cli) as dashboard:
         others = [
             f["name"]
             for f in dashboard.get("/api/setup")["frameworks"]
-            if f["found"] and f["id"] not in ports
+            if f["found"] and f["id"] not in entries
         ]
         page.goto(dashboard.url)
         page.get_by_role("checkbox", name="raw+").check()

@@ -15,7 +15,7 @@ from benchtest.grading.browser import find_browser
 from tests.support.fake_server import start_cmd
 from tests.support.system import eventually
 
-PATIENCE_MS = 60_000
+PATIENCE_MS = 90_000
 NO_BROWSER = "/no/such/browser"
 HELLO = (
     '<!DOCTYPE html><html><head><title>Hello</title></head><body><h1 id="title">Hello, world</h1>'

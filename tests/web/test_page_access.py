@@ -45,7 +45,7 @@ def test_no_result_view_has_a_serious_fault_or_overflows(page, dashboard, home):
 
 
 def test_no_set_up_or_live_view_has_a_serious_fault_or_overflows(page, dashboard, home):
-    configure(home, frameworks={"one": fake("--hang-on", 2)})
+    configure(home, frameworks={"one": fake("--hang-on", 1)})
     for place in ("/live", "/system", "/system/models", "/system/server", "/system/tools", "/new"):
         visit(page, dashboard, place)
         page.evaluate("document.querySelectorAll('details').forEach((node) => (node.open = true))")

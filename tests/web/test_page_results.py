@@ -200,9 +200,9 @@ def test_saved_artifacts_and_any_file_can_be_scored_later(page, dashboard, home,
     visit(page, dashboard, f"/runs/{run_id}")
     expect(page.get_by_role("table")).to_contain_text("not checked")
     press(page, "Score the artifacts")
-    expect(
-        page.get_by_role("table").get_by_role("button", name=re.compile(r"^(\d+)/\1$")).last
-    ).to_be_visible()
+    expect(page.get_by_role("table")).not_to_contain_text("not checked")
+    works = dashboard.get(f"/api/runs/{run_id}")["cells"][0]["works"]
+    expect(page.get_by_role("table")).to_contain_text(f"{works['total']}/{works['total']}")
 
     (tmp_path / "dead.html").write_text(HELLO.replace("onclick", "title"))
     visit(page, dashboard, "/system/tools")

@@ -25,6 +25,7 @@ def add_endpoint(page, dashboard, server):
     page.locator("summary", has_text="Endpoints").click()
     press(page, "Add an endpoint")
     page.get_by_label("URL").fill(server.url)
+    page.keyboard.press("Tab")
 
 
 def set_repeats(page, repeats):
@@ -153,7 +154,7 @@ def test_picking_a_model_writes_the_config_and_unusable_ones_say_why(page, cli, 
         picker = page.get_by_label("Model 1 for MLX-VLM")
         expect(picker.locator("option:disabled")).to_have_count(2)
         expect(picker.locator("option", has_text="huge")).to_contain_text("too large")
-        expect(picker.locator("option", has_text="other.gguf")).to_contain_text("GGUF")
+        expect(picker.locator("option", has_text="other.gguf")).to_contain_text("serves only")
         page.locator("summary", has_text="Settings").click()
         page.get_by_label("Allow models that are too large").check()
         expect(picker.locator("option:disabled")).to_have_count(1)
@@ -186,6 +187,23 @@ def test_an_endpoint_takes_a_key_several_models_and_a_custom_prompt(page, dashbo
     assert server.headers[0]["Authorization"] == "Bearer typed-key"
     assert stored_runs(home)[0]["plan"]["settings"]["cell_timeout_s"] == 120
     assert "typed-key" not in page.evaluate("JSON.stringify(localStorage)")
+
+
+def test_half_an_address_is_never_called(page, dashboard):
+    previews = []
+    page.on(
+        "request", lambda request: request.url.endswith("/preview") and previews.append(request.post_data)
+    )
+    with ScriptedServer(GOOD) as server:
+        page.clock.install()
+        add_endpoint(page, dashboard, server)
+        expect(page.get_by_role("region", name="This run")).to_contain_text("1 cell")
+        page.get_by_label("URL").fill(f"{server.url}/half")
+        page.clock.run_for(2000)
+        page.get_by_label("URL").fill(f"{server.url}/whole")
+        with page.expect_request("**/preview"):
+            page.keyboard.press("Tab")
+    assert "/whole" in previews[-1] and "/half" not in "".join(previews)
 
 
 def test_a_plan_file_loads_and_saves_but_cannot_send_a_key(page, dashboard, tmp_path):
