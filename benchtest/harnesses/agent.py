@@ -103,6 +103,7 @@ class Agent:
             last_words=halted or story.error or self._exit_words(ending, story) or made.left_out,
             confinement=method or "none",
             halted=halted,
+            out_of_time=story.out_of_time,
         )
 
     def _drive(

@@ -45,6 +45,8 @@ def _on_event(event: Json, story: Story) -> None:
         story.step(token_counts(event["prompt_tokens"], event.get("cached_tokens"), event["output_tokens"]))
     elif kind == "error":
         story.failed(event["message"])
+    elif kind == "done":
+        story.out_of_time = event["reason"] == "deadline"
 
 
 HART = Driver(

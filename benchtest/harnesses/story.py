@@ -30,7 +30,7 @@ class Story:
         self.tool_calls: int | None = None
         """None until the agent has reported anything: an agent with no events has no count."""
         self.failed_tool_calls: int | None = None
-        self.truncated = False
+        self.truncated = self.out_of_time = False
         self.finished = False
         """The agent has said that it is done, and nothing since."""
         self.error: str | None = None

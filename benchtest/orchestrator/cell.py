@@ -65,7 +65,8 @@ def measured(cell: Cell, session: CellSession, outcome: Outcome, server: Server,
 def _diagnosis(
     session: CellSession, outcome: Outcome, server: Server, calls: tuple[Call, ...]
 ) -> Diagnosis | None:
-    if session.ended_by == TIMED_OUT:
+    gave_in = session.delivery and session.delivery.out_of_time and not session.delivery.artifact
+    if session.ended_by == TIMED_OUT or gave_in:
         silence = "" if calls else ": the agent never sent a request"
         return "timeout", f"timeout after {session.context.settings.cell_timeout_s:g}s{silence}"
     if server.ours and calls and calls[-1].error and calls[-1].http_status in (None, 200):

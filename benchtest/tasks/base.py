@@ -71,6 +71,8 @@ class Delivery:
     """`bubblewrap`, `sandbox-exec` or `none`; None for a harness that runs no commands."""
     halted: str | None = None
     """Why benchtest ended the agent, when it passed a limit on disk, memory or processes."""
+    out_of_time: bool = False
+    """The agent was told the cap, and gave up just before it."""
 
 
 @dataclass(frozen=True)

@@ -136,12 +136,13 @@ def test_harts_events():
             {"type": "step", "prompt_tokens": None, "output_tokens": None},
             {"type": "notice", "text": "compacted"},
             {"type": "error", "message": "stuck"},
-            {"type": "done"},
+            {"type": "done", "reason": "deadline"},
         ),
     )
     assert [kind for kind, _ in feed] == ["thinking", "tool", "warning", "step", "info", "error"]
     assert of_kind(feed, "step") == ["step 1: no token counts"]
     assert (told.tool_calls, told.failed_tool_calls, told.error, told.finished) == (1, 1, "stuck", True)
+    assert told.out_of_time
 
 
 @pytest.mark.parametrize("capture", CAPTURES)
