@@ -189,6 +189,15 @@ def test_an_endpoint_takes_a_key_several_models_and_a_custom_prompt(page, dashbo
     assert "typed-key" not in page.evaluate("JSON.stringify(localStorage)")
 
 
+def test_an_endpoint_is_tested_as_the_doctor_would(page, dashboard):
+    with ScriptedServer(says("one two three four five six seven")) as server:
+        checks = dashboard.post("/api/endpoints/check", {"url": server.url})
+        add_endpoint(page, dashboard, server)
+        press(page, "Test it")
+        expect(page.locator(".marks li")).to_contain_text([check["name"] for check in checks])
+    assert {check["passed"] for check in checks} == {True, False}  # it streams, and calls no tools
+
+
 def test_half_an_address_is_never_called(page, dashboard):
     previews = []
     page.on(
