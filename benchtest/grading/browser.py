@@ -51,6 +51,7 @@ _FLAGS = (
     "--block-new-web-contents",
     "--disable-background-networking",
     "--disable-component-update",
+    "--disable-updater-scheduler",
     "--disable-sync",
     "--disable-extensions",
     "--disable-component-extensions-with-background-pages",
@@ -62,7 +63,9 @@ _FLAGS = (
     "--disable-backgrounding-occluded-windows",
     "--disable-dev-shm-usage",
     "--disable-back-forward-cache",
-    "--disable-features=MediaRouter,Translate,OptimizationHints,WebRtcHideLocalIpsWithMdns,PaintHolding,"
+    # MacAppCodeSignClone: on a Mac each launch copies the whole app, and a killed browser leaves the copy.
+    "--disable-features=MacAppCodeSignClone,"
+    "MediaRouter,Translate,OptimizationHints,WebRtcHideLocalIpsWithMdns,PaintHolding,"
     "SpareRendererForSitePerProcess,RenderDocument,WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI",
     f"--js-flags=--max-old-space-size={MAX_HEAP_MIB}",
 )
