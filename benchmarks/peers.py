@@ -10,8 +10,9 @@ import statistics
 import subprocess
 import threading
 from collections.abc import Iterator
-from http.server import HTTPServer, SimpleHTTPRequestHandler
+from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
+from socketserver import TCPServer
 
 from benchmarks.accuracy import TOKENS_AT_RATE, error_of
 from benchmarks.support import Figure, UnavailableError, dashboard, program, scratch_home
@@ -107,7 +108,7 @@ class _Quiet(SimpleHTTPRequestHandler):
 def _book(folder: Path) -> Iterator[str]:
     """llama-benchy takes its prompts from a book, which it would otherwise download."""
     (folder / "book.txt").write_text(prose("book", 60_000))
-    with HTTPServer(("127.0.0.1", 0), functools.partial(_Quiet, directory=str(folder))) as server:
+    with TCPServer(("127.0.0.1", 0), functools.partial(_Quiet, directory=str(folder))) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/book.txt"
+        yield f"http://127.0.0.1:{server.server_address[1]}/book.txt"
         server.shutdown()

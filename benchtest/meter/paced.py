@@ -13,7 +13,8 @@ import random
 import sys
 import time
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 from typing import Any
 
 from benchtest.chat.target import Json
@@ -131,7 +132,12 @@ def _chunked(text: str) -> bytes:
     return b"%x\r\n%b\r\n" % (len(text), text.encode())
 
 
-class PacedServer(ThreadingHTTPServer):
+class PacedServer(ThreadingTCPServer):
+    """Not HTTPServer, whose reverse DNS look-up can take half a minute on a Mac."""
+
+    daemon_threads = True
+    request_queue_size = 128  # macOS resets the connections that overflow it
+
     def __init__(self, tps: float) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.tps = tps
@@ -140,5 +146,5 @@ class PacedServer(ThreadingHTTPServer):
 
 if __name__ == "__main__":
     with PacedServer(float(sys.argv[1])) as server:
-        print(f"http://127.0.0.1:{server.server_port}/v1", flush=True)
+        print(f"http://127.0.0.1:{server.server_address[1]}/v1", flush=True)
         server.serve_forever()

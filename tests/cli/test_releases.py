@@ -1,5 +1,6 @@
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import TCPServer
 
 import pytest
 
@@ -24,10 +25,10 @@ def github(tmp_path, monkeypatch):
 
     (tmp_path / "llama-server").write_text("#!/bin/sh\necho 'version: 9222 (3c585b3)' >&2\n")
     (tmp_path / "llama-server").chmod(0o755)
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+    with TCPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         monkeypatch.setenv("PATH", str(tmp_path))
-        monkeypatch.setenv("GITHUB_API_URL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("GITHUB_API_URL", f"http://127.0.0.1:{server.server_address[1]}")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield answers
         server.shutdown()

@@ -5,7 +5,8 @@ import json
 import threading
 import time
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 
 DONE = "data: [DONE]\n\n"
 HANG = 3600.0
@@ -62,7 +63,7 @@ def prompt_tokens(request):
     return len(json.dumps([request["messages"], request.get("tools")])) // 4
 
 
-class ScriptedServer(ThreadingHTTPServer):
+class ScriptedServer(ThreadingTCPServer):  # HTTPServer's reverse DNS look-up can stall a Mac
     """Answers the nth chat request with the nth reply, and later ones with the last.
 
     A reply is a `Whole`, a list of steps, or a function from the request to a reply. A step is a number
@@ -70,10 +71,12 @@ class ScriptedServer(ThreadingHTTPServer):
     answered apart, and is not in `requests`.
     """
 
+    allow_reuse_address = daemon_threads = True
     request_queue_size = 128
 
     def __init__(self, *replies, port=0, models=("scripted",)):
         super().__init__(("127.0.0.1", port), _Handler)
+        self.server_port = self.server_address[1]
         self.replies, self.models = replies, models
         self.requests, self.headers = [], []
         self.closing, self.lock = threading.Event(), threading.Lock()
