@@ -6,9 +6,11 @@ import contextlib
 import http.client
 import json
 import socket
+import ssl
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -17,6 +19,7 @@ from benchtest.chat.cancel import Cancel
 CONNECT_TIMEOUT_S = 4  # short enough for Stop, which cannot interrupt a connect
 MAX_BODY_BYTES = 16 * 2**20
 READ_BYTES = 65536
+MAC_CERTIFICATES = Path("/etc/ssl/cert.pem")
 
 TRANSPORT_ERRORS = (OSError, http.client.HTTPException)
 
@@ -27,6 +30,13 @@ class Exchange:
     sock: socket.socket
     sent_at: float
     """`time.perf_counter()` as the request left, after connecting."""
+
+
+def tls_context() -> ssl.SSLContext:
+    """python.org's Mac build comes with no root certificates, so there the system's own are used."""
+    own = ssl.get_default_verify_paths()
+    lacks_roots = not (own.cafile or own.capath) and MAC_CERTIFICATES.is_file()
+    return ssl.create_default_context(cafile=MAC_CERTIFICATES if lacks_roots else None)
 
 
 @contextlib.contextmanager
@@ -40,8 +50,12 @@ def exchange(
 ) -> Iterator[Exchange]:
     """POST `body` as JSON, or GET without one. Raises one of TRANSPORT_ERRORS."""
     parts = urlsplit(url)
-    kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
-    with contextlib.closing(kind(parts.netloc, timeout=CONNECT_TIMEOUT_S)) as connection:
+    connection = (
+        http.client.HTTPSConnection(parts.netloc, timeout=CONNECT_TIMEOUT_S, context=tls_context())
+        if parts.scheme == "https"
+        else http.client.HTTPConnection(parts.netloc, timeout=CONNECT_TIMEOUT_S)
+    )
+    with contextlib.closing(connection):
         connection.connect()
         sock = connection.sock
         sock.settimeout(timeout_s)

@@ -5,12 +5,15 @@ from __future__ import annotations
 import argparse
 import importlib
 import os
+import resource
 import sys
 
 from benchtest import __version__
 from benchtest.errors import InputError
 
 EXIT_FAILED, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 1, 2, 130
+# Linux's default. A Mac's is 256, and each call through the meter holds three.
+MIN_OPEN_FILES = 1024
 
 COMMANDS = (
     ("serve", "open the dashboard"),
@@ -60,6 +63,7 @@ def main(argv: list[str] | None = None) -> int:
     args = build_parser(argv[0] if argv else None).parse_args(argv or ["--help"])
     from benchtest.home import Home
 
+    _allow_open_files()
     try:
         status: int = args.handler(args, Home.locate())
         sys.stdout.flush()
@@ -74,6 +78,12 @@ def main(argv: list[str] | None = None) -> int:
     except OSError as error:
         fix = "Check the permissions and free space, or set BENCHTEST_HOME to another folder."
         return _refuse(f"{error}. {fix}", args.json)
+
+
+def _allow_open_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft < MIN_OPEN_FILES:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(MIN_OPEN_FILES, hard), hard))
 
 
 def _refuse(message: str, as_json: bool) -> int:

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from benchtest.chat.http import MAX_BODY_BYTES, TRANSPORT_ERRORS
+from benchtest.chat.http import MAX_BODY_BYTES, TRANSPORT_ERRORS, tls_context
 from benchtest.config import Config, FrameworkConfig
 from benchtest.frameworks.base import Framework
 from benchtest.frameworks.registry import frameworks
@@ -91,7 +91,7 @@ def _latest_tag(repository: str) -> str:
     try:
         # urllib, because this is the one request that should follow redirects and use the user's proxy.
         request = urllib.request.Request(f"{api}/repos/{repository}/releases/latest", headers=headers)
-        with urllib.request.urlopen(request, timeout=TIMEOUT_S) as response:
+        with urllib.request.urlopen(request, timeout=TIMEOUT_S, context=tls_context()) as response:
             tag = json.loads(response.read(MAX_BODY_BYTES))["tag_name"]
     except urllib.error.HTTPError as error:
         limited = ", its rate limit; try again in an hour" if error.code in (403, 429) else ""
