@@ -17,6 +17,9 @@ from benchtest.machine.system import Power, ProcessUsage, Thermal
 # MTPLX's rule. Free pages alone are far too few once model files fill the file cache.
 _AVAILABLE_PAGES = ("Pages free", "Pages purgeable", "File-backed pages")
 
+# `ps` joins the arguments with spaces. MTPLX's app and the starter keep their Pythons below this folder.
+_WORD = re.compile(r"(?:/Application Support/|\S)+")
+
 # In a process of its own, so that Metal neither grows nor crashes ours. The device needs CoreGraphics.
 _ASK_METAL = """
 from ctypes import CDLL, c_uint64, c_void_p
@@ -30,7 +33,8 @@ print(objc.objc_msgSend(metal.MTLCreateSystemDefaultDevice(), selector))
 
 
 def _run(*argv: str) -> str:
-    return output_of(argv, env={"LC_ALL": "C"}, timeout_s=10) or ""
+    # Numbers in the C locale. Without UTF-8, `ps` would escape the accents in a model's path.
+    return output_of(argv, env={"LC_CTYPE": "en_US.UTF-8"}, timeout_s=10) or ""
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,7 @@ class MacOS:
         return macos_calls.busy_s()
 
     def command_lines(self) -> dict[int, tuple[str, ...]]:
-        rows = map(str.split, self.run("/bin/ps", "-axww", "-o", "pid=,command=").splitlines())
+        rows = map(_WORD.findall, self.run("/bin/ps", "-axww", "-o", "pid=,command=").splitlines())
         return {int(row[0]): tuple(row[1:]) for row in rows if row and row[0].isdigit()}
 
     def listener_pids(self, port: int) -> tuple[int, ...]:

@@ -10,6 +10,7 @@ from benchtest.machine.awake import keep_awake
 from benchtest.machine.facts import Memory
 from benchtest.machine.linux import Linux
 from benchtest.machine.macos import MacOS
+from benchtest.machine.neighbours import server_name
 from benchtest.machine.system import ProcessUsage
 from tests.support.system import eventually, is_alive
 
@@ -82,6 +83,14 @@ def test_a_macs_power_swap_and_processes():
     assert system.listener_pids(11434) == (512,)
     plugged_in = mac({"batt": "Now drawing from 'AC Power'\n", "-g": " lowpowermode         0\n"})
     assert (plugged_in.power(), plugged_in.low_power()) == ("ac", False)
+
+
+def test_a_server_below_application_support_is_recognised():
+    venv = "/Users/zoë/Library/Application Support/MTPLX/runtime-venv/bin"
+    listing = f"  7 {venv}/python -m mtplx.server.openai\n  8 /opt/Python {venv}/mlx_lm.server --port 1\n"
+    commands = mac({"pid=,command=": listing}).command_lines()
+    assert commands[8] == ("/opt/Python", f"{venv}/mlx_lm.server", "--port", "1")
+    assert [server_name(argv) for argv in commands.values()] == ["MTPLX", "mlx-lm"]
 
 
 def test_a_macs_rusage():

@@ -24,7 +24,8 @@ class Mtplx(Adapter):
     own_variables = ("MTPLX_",)
 
     def places(self, home: Home) -> tuple[Path, ...]:
-        return (Path.home() / ".mtplx/bin/mtplx", Path.home() / ".local/bin/mtplx")
+        folders = (".mtplx", ".local", "Library/Application Support/MTPLX/runtime-venv")  # the last: its app
+        return tuple(Path.home() / folder / "bin/mtplx" for folder in folders)
 
     def cannot_serve(self, model: Model) -> str | None:
         """A model with no MTP head runs too, without speculation, which its recipe then shows."""
