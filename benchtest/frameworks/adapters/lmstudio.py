@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import plistlib
+import sys
 from pathlib import Path
 
 from benchtest.chat.cancel import Cancel
@@ -26,7 +27,11 @@ class LmStudio(Adapter):
     id = "lmstudio"
     name = "LM Studio"
     program_name = "lms"
-    install_command = "brew install --cask lm-studio && open -a 'LM Studio'"
+    install_command = (
+        "brew install --cask lm-studio && open -a 'LM Studio'"
+        if sys.platform == "darwin"
+        else "curl -fsSL https://lmstudio.ai/install.sh | bash"
+    )
     formats = ("mlx", "gguf", "safetensors")
     switches_cache = False
 

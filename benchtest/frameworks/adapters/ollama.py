@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from pathlib import Path
 
 from benchtest.chat.cancel import Cancel
@@ -22,7 +23,9 @@ class Ollama(Adapter):
     port = 7008
     repository = "ollama/ollama"
     program_name = "ollama"
-    install_command = "brew install ollama"
+    install_command = (
+        "brew install ollama" if sys.platform == "darwin" else "curl -fsSL https://ollama.com/install.sh | sh"
+    )
     formats = ("gguf",)
     switches_cache = False
     revives_worker = True
