@@ -7,8 +7,6 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
-# Marks a server as some benchtest's own, which another benchtest must not reuse.
-OWNED = "BENCHTEST_SERVER"
 HIDDEN = "[hidden]"
 # Hiding every occurrence of something shorter would garble the text, and show the key by its gaps.
 MIN_SECRET_CHARS = 6
@@ -30,7 +28,7 @@ def inherited(own_prefixes: tuple[str, ...]) -> dict[str, str]:
 def completed(env: Mapping[str, str]) -> dict[str, str]:
     """With loopback kept from any proxy, and Python's output arriving before a crash can lose it."""
     direct = ",".join(filter(None, [env.get("NO_PROXY") or env.get("no_proxy"), "127.0.0.1,localhost"]))
-    return {"PYTHONUNBUFFERED": "1", **env, "NO_PROXY": direct, "no_proxy": direct, OWNED: "1"}
+    return {"PYTHONUNBUFFERED": "1", **env, "NO_PROXY": direct, "no_proxy": direct}
 
 
 def secrets_in(argv: Sequence[str], env: Mapping[str, str]) -> tuple[str, ...]:

@@ -18,6 +18,9 @@ from benchtest.frameworks.log import ServerLog
 from benchtest.machine import neighbours, processes
 from benchtest.machine.child import GRACE_S, Child
 
+# Marks a server as some benchtest's own, which another benchtest must not reuse. It is set on the
+# supervisor, because a server that changes its title, as oMLX does, overwrites its own environment.
+OWNED = "BENCHTEST_SERVER"
 # How long a process that has closed its port gets to finish dying, workers and all.
 DYING_S = GRACE_S + 1.5
 # Stop has 5 s. The keeper finishes its undoing whether or not anyone waits.
@@ -48,7 +51,7 @@ class OwnProcess:
         self, argv: Sequence[str], env: Mapping[str, str], cwd: Path | None, port: int, log: ServerLog
     ) -> None:
         self._port = port
-        self._child = Child(argv, env=env, cwd=cwd, stdout=subprocess.PIPE)
+        self._child = Child(argv, env=env, cwd=cwd, stdout=subprocess.PIPE, label=OWNED)
         self._log = log
         log.follow(self._child.stdout)
 

@@ -11,8 +11,9 @@ from benchtest.config import fill
 from benchtest.frameworks import ports
 from benchtest.frameworks.adapter import HOST, Adapter
 from benchtest.frameworks.base import Framework
-from benchtest.frameworks.environment import OWNED, server_key
+from benchtest.frameworks.environment import server_key
 from benchtest.frameworks.peer import Loaded, Peer, Sighting
+from benchtest.frameworks.process import OWNED
 from benchtest.frameworks.registry import recognise
 from benchtest.machine import neighbours, processes
 from benchtest.models.model import Model
@@ -41,7 +42,8 @@ def find_reusable(
     port = framework.port
     if not port or not ports.is_listening(port):
         return None
-    if processes.marked(OWNED).intersection(neighbours.listener_pids(port)):
+    owned = processes.with_descendants(processes.marked(OWNED), processes.table())
+    if owned.intersection(neighbours.listener_pids(port)):
         return None  # another benchtest is timing it, and will stop it
     peer = Peer(local_target(framework, port), cancel)
     if not (framework.adapter or _runs(framework, peer, model_ref, model)):

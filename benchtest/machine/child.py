@@ -33,6 +33,7 @@ class Child:
     """Runs `argv` under a supervisor. Raises OSError if it cannot start.
 
     `fds` maps a descriptor number in the child to one of ours. Leaving a `with` block stops it.
+    `label` names a variable that is set on the supervisor, for `processes.marked` to find.
     """
 
     def __init__(
@@ -46,6 +47,7 @@ class Child:
         stderr: Stream = subprocess.STDOUT,
         fds: Mapping[int, int] | None = None,
         grace_s: float = GRACE_S,
+        label: str | None = None,
     ) -> None:
         env, fds = dict(os.environ if env is None else env), dict(fds or {})
         program = argv[0] if os.sep in argv[0] else shutil.which(argv[0], path=env.get("PATH"))
@@ -55,6 +57,7 @@ class Child:
         with theirs:
             self._supervisor = subprocess.Popen(
                 [sys.executable, "-I", "-S", "-c", _BOOT, str(PACKAGE_DIR.parent), str(theirs.fileno())],
+                env={**os.environ, label: "1"} if label else None,
                 cwd=cwd,
                 stdin=stdin,
                 stdout=stdout,
