@@ -37,7 +37,10 @@ def with_descendants(pids: Iterable[int], rows: list[Row]) -> set[int]:
 
 
 def marked(variable: str) -> set[int]:
-    """The processes that were started with `variable` in their environment."""
+    """The processes that were started with `variable` in their environment.
+
+    macOS withholds the environment of Apple's own programs, such as sh and sleep.
+    """
     if sys.platform == "darwin":
         return parse_marked(_ps("-axEww", "-o", "pid=,command="), variable)
     return {pid for pid in _linux_pids() if f"{variable}=".encode() in _proc_file(pid, "environ")}

@@ -77,8 +77,9 @@ def test_a_crash_is_in_the_last_words(home, tmp_path):
 @pytest.mark.parametrize("confined", [True, False])
 def test_cancelling_ends_every_descendant_and_keeps_the_work(confined, home, tmp_path, monkeypatch):
     code = """
-    stubborn = "trap '' TERM; echo > ready; sleep 600"
-    subprocess.Popen(["sh", "-c", f"({stubborn}) &"], start_new_session=True).wait()
+    stubborn = "import os, signal, time; os.fork() and os._exit(0); signal.signal(15, signal.SIG_IGN); "
+    stubborn += "open('ready', 'w'); time.sleep(600)"
+    subprocess.Popen([sys.executable, "-c", stubborn], start_new_session=True).wait()
     write("index.html", "page")
     time.sleep(600)
     """
