@@ -64,7 +64,13 @@ def _decided(
     # Each pair is judged on the questions that it shares, so wins can run in a circle.
     leaders = [entry for entry in ranked if not any(beats(rival, entry) for rival in ranked)] or ranked
     confirmed = len(ranked) > 1 and all(beats(leaders[0], e) for e in ranked if e is not leaders[0])
-    opening = "Too close to call. " if len(leaders) > 1 else "No rival. " if len(ranked) == 1 else ""
+    opening = (
+        "Too close to call. "
+        if len(leaders) > 1
+        else "No other model has a figure that counts. "
+        if len(ranked) == 1
+        else ""
+    )
     figures = "; ".join(f"{entry.sheet.name} {entry.shown}" for entry in ranked)
     return replace(
         blank,

@@ -8,7 +8,8 @@ pytestmark = pytest.mark.real
 
 
 def test_quick_compares_two_quantisations_on_llama_server(real, cli, home):
-    home.config.write_text(json.dumps({"frameworks": {"llamacpp": {"port": free_port()}}}))
+    llamacpp = {"port": free_port(), "env": {"LLAMA_ARG_THREADS": "1"}}
+    home.config.write_text(json.dumps({"frameworks": {"llamacpp": llamacpp}}))
     models = [
         word for path in sorted(real.glob("gguf/*.gguf")) for word in ("--framework", f"llamacpp={path}")
     ]
