@@ -108,7 +108,8 @@ class Ledger:
             self._last_prompt_tokens,
         )
         self._last_messages, self._last_prompt_tokens = messages, read
-        words = [len(text.split()) for text in texts]
+        # Many templates drop the reasoning of earlier turns.
+        words = [len(text.rpartition("</think>")[2].split()) for text in texts]
         if read + CUT_MIN_TOKENS < CUT_TOKENS_PER_WORD * sum(words):
             return True
         if self._ctx_tokens is None:

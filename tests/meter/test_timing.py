@@ -1,5 +1,6 @@
 """Streams with exact arrival times, so that the figures can be exact too."""
 
+import itertools
 import random
 
 import pytest
@@ -24,7 +25,8 @@ def call_of(chunks, usage, *, messages=("hi",), cold=True, ledger=None, start_s=
         kind: "".join(text for _, k, text in chunks if k == kind) for kind in ("content", "reasoning", "tool")
     }
     whole = Reply(texts["content"] + texts["tool"], texts["reasoning"], usage=usage, **reply)
-    request = {"messages": [{"role": "user", "content": text} for text in messages]}
+    roles = itertools.cycle(("user", "assistant"))
+    request = {"messages": [{"role": next(roles), "content": text} for text in messages]}
     seen = Observed(0, "", cold, request, whole, arrivals, True, False, start_s, chunks[-1][0] + 0.002)
     return (ledger or Ledger(None)).enter(seen)
 
@@ -129,6 +131,11 @@ def test_a_prompt_that_was_silently_cut_is_flagged():
     assert (
         "prompt-cut" in call_of(steady(5), Usage(7000, None, 5), messages=[text], ledger=Ledger(7000)).flags
     )
+
+
+def test_earlier_reasoning_that_the_template_drops_is_no_cut():
+    turns = [prose("task", 1200), f"<think>{prose('thought', 20000)}</think>Done.", "Go on."]
+    assert not call_of(steady(5), Usage(320, None, 5), messages=turns).flags
 
 
 def test_dropped_history_is_flagged_and_compaction_is_not():
