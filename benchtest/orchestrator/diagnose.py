@@ -14,6 +14,10 @@ Diagnosis = tuple[Failure, str]
 # A reply that ends on "length" this near the context's end was stopped by the context, not the cap.
 _CONTEXT_SLACK_TOKENS = 16
 _MORE_CONTEXT = "Raise the context size, or use a harness with a smaller prompt."
+_NO_TOOLS = (
+    "tools were offered and none was called, so it seems that the model or server cannot call tools. "
+    "Try a model whose chat template has them, or aider, hart or raw."
+)
 
 
 def diagnose_build(
@@ -49,20 +53,15 @@ def diagnose_build(
             "thinking",
             "the model ran out of tokens while thinking. Raise the output cap, or turn thinking off.",
         )
+    was_offered = any(call.tools_offered and call.finish_reason != "interrupted" for call in calls)
+    ignored_tools = was_offered and not (delivery.tool_calls or any(call.tool_calls for call in calls))
     if last.finish_reason == "length":
-        return (
-            "no-artifact",
-            f"nothing was written before the reply hit its cap of {last.output_tokens:,} tokens",
-        )
+        capped = f"nothing was written before the reply hit its cap of {last.output_tokens:,} tokens"
+        return "no-artifact", f"{capped}; {_NO_TOOLS}" if ignored_tools else capped
     if overflow := next((call.error for call in calls if call.error and is_overflow(call.error)), None):
         return diagnose_error(overflow)
-    if any(call.tools_offered for call in calls) and not (
-        delivery.tool_calls or any(c.tool_calls for c in calls)
-    ):
-        return "tools", (
-            "nothing was written: tools were offered and none was called, so it seems that the model or "
-            "server cannot call tools. Try a model whose chat template has them, or aider, hart or raw."
-        )
+    if ignored_tools:
+        return "tools", f"nothing was written: {_NO_TOOLS}"
     return "no-artifact", f"nothing was written{words}"
 
 
