@@ -17,6 +17,7 @@ from benchtest.codec import suggest
 from benchtest.errors import BusyError, InputError
 from benchtest.home import Home
 from benchtest.machine import probes
+from benchtest.orchestrator.cell import blank
 from benchtest.orchestrator.estimate import Estimator
 from benchtest.orchestrator.events import Events, PlannedCell
 from benchtest.orchestrator.manual import ManualServer, Served
@@ -28,7 +29,7 @@ from benchtest.results import store
 from benchtest.results.flags import is_void
 from benchtest.results.history import open_run
 from benchtest.results.plan import Plan
-from benchtest.results.records import FORMAT, Run, latest_attempts
+from benchtest.results.records import FORMAT, Recipe, Run, latest_attempts
 
 LOG_BYTES = 4 * 2**20
 # The meter's thread must not wait Python's usual 5 ms for another to let go of the interpreter.
@@ -83,6 +84,8 @@ class Bench:
         run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(2)}"
         with self._holding(run_id) as held:
             prepared = self._consented(plan)
+            # Written now, so that a resume can tell them from cells that have since ceased to fit.
+            skipped = tuple(blank(prepared, s, 1, Recipe()) for s in prepared.slots if s.cell.skipped)
             run = Run(
                 format=FORMAT,
                 id=run_id,
@@ -95,8 +98,9 @@ class Bench:
                 warnings=prepared.warnings,
                 planned_cells=len(prepared.slots),
                 fingerprints=prepared.fingerprints,
+                cells=skipped,
             )
-            self._begin(run, prepared, owed(prepared.slots, ()), held)
+            self._begin(run, prepared, owed(prepared.slots, skipped), held, is_resume=False)
         return run_id
 
     def resume(self, run_id: str, rerun_failed: bool = False, cell_ids: tuple[str, ...] = ()) -> str:
@@ -112,8 +116,10 @@ class Bench:
             _refuse_changes(run, prepared)
             is_rerun = rerun_failed or bool(cell_ids)
             work = _reruns(run, prepared.slots, cell_ids) if is_rerun else owed(prepared.slots, run.cells)
+            _refuse_misfits(run, work)
             warnings = tuple(dict.fromkeys((*run.warnings, *prepared.warnings)))
-            self._begin(replace(run, status="running", error=None, warnings=warnings), prepared, work, held)
+            run = replace(run, status="running", finished=None, error=None, warnings=warnings)
+            self._begin(run, prepared, work, held, is_resume=True)
         return run_id
 
     def stop(self) -> None:
@@ -186,13 +192,20 @@ class Bench:
         return prepared
 
     def _begin(
-        self, run: Run, prepared: Prepared, work: list[tuple[Slot, int]], held: contextlib.ExitStack
+        self,
+        run: Run,
+        prepared: Prepared,
+        work: list[tuple[Slot, int]],
+        held: contextlib.ExitStack,
+        is_resume: bool,
     ) -> None:
         for path in self._home.runs.glob(".*.tmp"):  # what a killed run left half written
             path.unlink(missing_ok=True)
         for folder in self._home.work.glob("20??????-*"):
             shutil.rmtree(folder, ignore_errors=True)
-        runner = Runner(self._home, prepared, Recorder(self._home, run), work, self.keys, self.events)
+        runner = Runner(
+            self._home, prepared, Recorder(self._home, run), work, self.keys, self.events, is_resume
+        )
         self._runner, self.planned = runner, tuple(slot.cell for slot in prepared.slots)
         sys.setswitchinterval(SWITCH_INTERVAL_S)
         total = len(self.planned)
@@ -227,6 +240,11 @@ def _refuse_changes(run: Run, prepared: Prepared) -> None:
             f"Run {run.id} cannot go on, because this has changed since it began: {', '.join(changed)}. "
             "Its cells would not be comparable. Change it back, or start a new run."
         )
+
+
+def _refuse_misfits(run: Run, work: list[tuple[Slot, int]]) -> None:
+    if cell := next((slot.cell for slot, _ in work if slot.cell.skipped), None):
+        raise InputError(f"Run {run.id} cannot go on for now, because {cell.model} has become {cell.skipped}")
 
 
 def _reruns(run: Run, slots: tuple[Slot, ...], cell_ids: tuple[str, ...]) -> list[tuple[Slot, int]]:

@@ -1,4 +1,4 @@
-"""Turns a finished session into the cell's record."""
+"""A cell's record: its names and recipe, and then what its session measured."""
 
 from __future__ import annotations
 
@@ -13,16 +13,48 @@ from benchtest.machine.watch import condition_flags
 from benchtest.meter.text import message_text
 from benchtest.orchestrator.diagnose import Diagnosis, diagnose_build
 from benchtest.orchestrator.entrants import Entrant, Local, Remote
+from benchtest.orchestrator.prepare import Prepared
+from benchtest.orchestrator.schedule import Slot
 from benchtest.orchestrator.session import KEPT_FAILING, STOPPED, TIMED_OUT, CellSession
 from benchtest.results.details import BuildDetail
 from benchtest.results.figures import with_figures
 from benchtest.results.records import Call, Cell, Recipe
 from benchtest.tasks.base import Outcome
 
-# Below this share of a cell's output, a loop in one call hardly moves the cell's speed.
-LOOPING_SHARE = 0.1
+# Below this share of a cell's output, a loop or an estimate in one call hardly moves the cell's speed.
+MINOR_SHARE = 0.1
 # A broken connection is noticed a moment before the process is known to be gone.
 _DEATH_NOTICE_S = 0.3
+
+
+def blank(prepared: Prepared, slot: Slot, attempt: int, of_server: Recipe) -> Cell:
+    """The record before anything is measured, which for a skipped cell is all of it."""
+    planned, settings, info = slot.cell, prepared.plan.settings, slot.task.info
+    return Cell(
+        id=planned.id if attempt == 1 else f"{planned.id}-{attempt}",
+        framework=planned.framework,
+        model=planned.model,
+        harness=planned.harness,
+        task=planned.task,
+        repeat=planned.repeat,
+        attempt=attempt,
+        anchor=planned.anchor,
+        status="skipped" if planned.skipped else "done",
+        error=planned.skipped,
+        flags=("rerun",) if attempt > 1 else (),
+        recipe=replace(
+            of_server,
+            fingerprint=info.fingerprint,
+            private=info.private,
+            harness_version=prepared.harnesses[planned.harness][1].version,
+            max_tokens=settings.max_tokens,
+            temperature=settings.temperature if info.temperature is None else info.temperature,
+            top_p=settings.top_p,
+            thinking=settings.thinking,
+            thinking_level=settings.thinking_level,
+            cell_timeout_s=settings.cell_timeout_s,
+        ),
+    )
 
 
 def measured(cell: Cell, session: CellSession, outcome: Outcome, server: Server, entrant: Entrant) -> Cell:
@@ -85,11 +117,10 @@ def _diagnosis(
 
 def _traffic_flags(cell: Cell, session: CellSession) -> list[str]:
     seen = {slug for call in cell.calls for slug in call.flags}
-    looped_tokens = sum(call.output_tokens for call in cell.calls if "looping" in call.flags)
     delivery = session.delivery
     raised = {
-        **{slug: slug in seen for slug in ("estimated", "lumped", "not-streamed", "cache-leak")},
-        "looping": looped_tokens > LOOPING_SHARE * (cell.output_tokens or 0),
+        **{slug: _is_widespread(slug, cell) for slug in ("estimated", "looping")},
+        **{slug: slug in seen for slug in ("lumped", "not-streamed", "cache-leak")},
         # Other kinds of task leave out just the question or the depth that was cut.
         "prompt-cut": delivery is not None and "prompt-cut" in seen,
         "truncated": delivery is not None and delivery.truncated,
@@ -97,6 +128,11 @@ def _traffic_flags(cell: Cell, session: CellSession) -> list[str]:
         "reused": cell.recipe.reused,
     }
     return [slug for slug, is_raised in raised.items() if is_raised]
+
+
+def _is_widespread(slug: str, cell: Cell) -> bool:
+    tokens = sum(call.output_tokens for call in cell.calls if slug in call.flags)
+    return tokens > MINOR_SHARE * (cell.output_tokens or 0)
 
 
 def _build_detail(detail: BuildDetail, session: CellSession) -> BuildDetail:

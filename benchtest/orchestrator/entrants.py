@@ -126,7 +126,10 @@ class Resolver:
         fit = assess(local.model, ctx_tokens, self._memory, draft=local.draft, held_bytes=local.held_bytes)
         local = replace(local, ctx_tokens=fit.ctx_tokens)
         if fit.verdict == "too-large" and not self._plan.settings.allow_too_large:
-            return replace(local, skipped=f"too large: {fit.reason} To try it anyway, use --allow-too-large.")
+            return replace(
+                local,
+                skipped=f"too large: {fit.reason} To try it anyway, start a run with --allow-too-large.",
+            )
         if fit.verdict in ("tight", "too-large") and not quietly:
             self.warnings.append(f"{local.model_id} is {fit.verdict.replace('-', ' ')}: {fit.reason}")
         return local

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import collections
 import re
 from pathlib import Path
 from typing import Any
 
-from benchtest.codec import Json, KeyPath, ShapeError, decode, field_types
+from benchtest.codec import Json, KeyPath, ShapeError, decode, encode, field_types
 from benchtest.config import ID_PATTERN, MIN_CTX_TOKENS
 from benchtest.errors import InputError
 from benchtest.files import located, read_json
@@ -39,16 +40,21 @@ def load_plan(path: Path) -> Plan:
     """Paths in the file count from its folder, so that a plan runs from anywhere."""
     data = read_json(path)
     with located(path):
-        _plan(data)
-    return _plan(_anchored(data, path.parent))
+        plan = _plan(data)
+    return decode(Plan, _from_folder(encode(plan), path.parent))
 
 
-def _anchored(value: Any, folder: Path, key: str = "") -> Any:
+def _from_folder(value: Any, folder: Path, key: str = "") -> Any:
+    if key in ("endpoints", "judge", "prompts"):  # never paths, whatever files are here
+        return value
     if isinstance(value, dict):
-        return {k: _anchored(v, folder, "models" if key == "model_sets" else k) for k, v in value.items()}
+        return {
+            k: _from_folder(v, folder, key if key in ("model_sets", "anchor") else k)
+            for k, v in value.items()
+        }
     if isinstance(value, list):
-        return [_anchored(item, folder, key) for item in value]
-    if isinstance(value, str) and key in ("tasks", "models", "model", "draft_model"):
+        return [_from_folder(item, folder, key) for item in value]
+    if isinstance(value, str) and key in ("tasks", "models", "model", "draft_model", "model_sets", "anchor"):
         is_path = ("/" in value or "." in value) and len(value) < 255 and (folder / value).exists()
         return str((folder / value).absolute()) if is_path else value
     return value
@@ -93,6 +99,16 @@ def _check(plan: Plan) -> None:
         value = getattr(plan.settings, name)
         for number in value if isinstance(value, tuple) else (value,):
             _check_range(("settings", name), number, low, high)
+    for name in ("depths", "concurrency"):  # the second time, its cold prompts would be cached
+        for number, count in collections.Counter(getattr(plan.settings, name)).items():
+            if count > 1:
+                raise ShapeError(
+                    ("settings", name), f"{number} is given twice. To measure it again, use repeats"
+                )
+    if not (plan.settings.depths or plan.settings.concurrency):
+        raise ShapeError(
+            ("settings", "depths"), "with no concurrency either, the speed task has nothing to measure"
+        )
     for key in ("frameworks", "endpoints", "harnesses", "tasks", "exclude"):
         if len(getattr(plan, key)) > MAX_LIST_ITEMS:
             raise ShapeError((key,), f"the limit is {MAX_LIST_ITEMS} items. Split the plan")

@@ -19,9 +19,10 @@ from benchtest.machine.facts import Install
 from benchtest.machine.neighbours import model_servers
 from benchtest.orchestrator.entrants import Entrant, Local, Remote, Resolver
 from benchtest.orchestrator.schedule import Slot, schedule
-from benchtest.results.plan import FrameworkEntry, Plan, Settings
+from benchtest.results.plan import Anchor, FrameworkEntry, Plan, Settings
 from benchtest.tasks.base import Task, TaskSource, fingerprint
-from benchtest.tasks.registry import load_task
+from benchtest.tasks.build import build_ids
+from benchtest.tasks.registry import load_task, task_ids
 
 DEFAULT_MAX_TOKENS = 16384
 MIN_CELL_TIMEOUT_S = 60
@@ -66,15 +67,15 @@ def prepare(home: Home, plan: Plan, keys: Mapping[str, str]) -> Prepared:
     warnings = resolver.warnings
     plan = replace(plan, settings=_settled(plan.settings, config, ctx_tokens, found, warnings))
     source = TaskSource(home, plan.settings, plan.prompts)
-    tasks = _tasks(plan, source)
+    tasks, prompts = _tasks(plan, source)
+    plan = replace(plan, prompts=prompts)
     anchor = None
     if plan.anchor:
-        entry = FrameworkEntry(plan.anchor.framework, (plan.anchor.model,) if plan.anchor.model else ())
-        named = [remote for remote in remotes if remote.name == entry.id]
-        anchored = named[0] if named else resolver.fitted(resolver.locals_of(entry)[0], ctx_tokens)
+        anchored = _anchored(plan.anchor, resolver, remotes, ctx_tokens)
         anchor = (anchored, load_task(plan.anchor.task, source))
         model_ref = anchored.entry.models[0] if isinstance(anchored, Local) else anchored.model_id
-        plan = replace(plan, anchor=replace(plan.anchor, model=model_ref))
+        task_ref = _lasting_ref(plan.anchor.task, anchor[1], home)
+        plan = replace(plan, anchor=replace(plan.anchor, model=model_ref, task=task_ref))
 
     slots = schedule(plan, entrants, list(tasks.values()), anchor)
     live = [slot for slot in slots if not slot.cell.skipped]
@@ -88,7 +89,7 @@ def prepare(home: Home, plan: Plan, keys: Mapping[str, str]) -> Prepared:
         slots=slots,
         harnesses=chosen,
         judge=judge,
-        task_paths=tuple(Path(ref) for ref in tasks if Path(ref).is_absolute()),
+        task_paths=tuple(Path(ref).resolve() for ref in tasks if Path(ref).is_absolute()),
         needs_consent=_consent(home, plan.settings, runs_agents, runs_code, warnings),
         warnings=(*warnings, *_company(found, remotes)),
         fingerprints=_fingerprints(config, slots, chosen),
@@ -105,6 +106,13 @@ def _harness(config: Config, harness_id: str) -> tuple[Harness, Install]:
             f"{harness_id} is not ready: {install.problem or 'it is not installed'}. Fix: {install.fix}"
         )
     return known[harness_id], install
+
+
+def _anchored(anchor: Anchor, resolver: Resolver, remotes: list[Remote], ctx_tokens: int) -> Entrant:
+    models = (anchor.model,) if anchor.model else ()
+    if remote := next((remote for remote in remotes if remote.name == anchor.framework), None):
+        return resolver.remotes_of(replace(remote.endpoint, models=models))[0] if models else remote
+    return resolver.fitted(resolver.locals_of(FrameworkEntry(anchor.framework, models))[0], ctx_tokens)
 
 
 def _refuse_twins(entrants: Sequence[Entrant]) -> None:
@@ -135,14 +143,22 @@ def _settled(
     )
 
 
-def _tasks(plan: Plan, source: TaskSource) -> dict[str, Task]:
-    """By a reference that holds from any working directory."""
-    tasks = {}
-    for ref in dict.fromkeys(plan.tasks):
-        task = load_task(ref, source)
-        path = Path(ref).expanduser()
-        is_path = task.info.private and task.info.kind != "replay" and path.exists()
-        tasks[str(path.resolve()) if is_path and (ref != task.info.id or path.is_dir()) else ref] = task
+def _lasting_ref(ref: str, task: Task, home: Home) -> str:
+    """The same task from any working directory. A task's name wins over a file that happens to be here."""
+    names = (
+        build_ids(home)
+        if task.info.kind == "build"
+        else (*task_ids(home), *(p.name for p in home.suites.glob("*")))
+    )
+    path = Path(ref).expanduser()
+    return str(path.absolute()) if ref not in names and path.exists() else ref
+
+
+def _tasks(plan: Plan, source: TaskSource) -> tuple[dict[str, Task], dict[str, str]]:
+    """The tasks by lasting reference, and the edited prompts by task id."""
+    loaded = {ref: load_task(ref, source) for ref in dict.fromkeys(plan.tasks)}
+    tasks = {_lasting_ref(ref, task, source.home): task for ref, task in loaded.items()}
+    prompts = {loaded[ref].info.id if ref in loaded else ref: text for ref, text in plan.prompts.items()}
     ids = [task.info.id for task in tasks.values()]
     if twins := [task_id for task_id in ids if ids.count(task_id) > 1]:
         raise InputError(f'Two tasks of the plan are called "{twins[0]}". Rename one.')
@@ -153,11 +169,11 @@ def _tasks(plan: Plan, source: TaskSource) -> dict[str, Task]:
             f'Only a judge can grade "{judged[0]}". Name one with --judge, or "judge" in the plan.'
         )
     editable = [task.info.id for task in tasks.values() if task.info.kind == "build"]
-    if strays := [task_id for task_id in plan.prompts if task_id not in editable]:
+    if strays := [task_id for task_id in prompts if task_id not in editable]:
         raise InputError(
             f'There is a prompt for "{strays[0]}", which is not a build task of the plan. Remove it.'
         )
-    return tasks
+    return tasks, prompts
 
 
 def _frozen(

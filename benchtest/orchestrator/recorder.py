@@ -34,7 +34,8 @@ class Recorder:
 
     def add(self, cell: Cell) -> None:
         """The cell is on disk when this returns. Raises OSError if the run cannot safely go on."""
-        self.run = replace(self.run, cells=tuple({c.id: c for c in (*self.run.cells, cell)}.values()))
+        cells = {c.id: c for c in (*self.run.cells, cell)}.values()
+        self.run = replace(self.run, cells=tuple(sorted(cells, key=lambda c: (len(c.slot), c.slot))))
         try:
             append_cell(self._home, self.run.id, cell)
         except OSError:

@@ -20,7 +20,7 @@ from benchtest.home import Home
 from benchtest.machine.awake import keep_awake
 from benchtest.meter.proxy import Meter
 from benchtest.meter.request import Policy
-from benchtest.orchestrator.cell import measured
+from benchtest.orchestrator.cell import blank, measured
 from benchtest.orchestrator.estimate import Estimator
 from benchtest.orchestrator.events import Events
 from benchtest.orchestrator.prepare import DEFAULT_MAX_TOKENS, Prepared
@@ -30,7 +30,7 @@ from benchtest.orchestrator.serving import Serving, connect_remote
 from benchtest.orchestrator.session import CellSession
 from benchtest.results.flags import FLAGS
 from benchtest.results.plan import Settings
-from benchtest.results.records import Cell, Recipe, RunStatus
+from benchtest.results.records import Cell, RunStatus
 from benchtest.tasks.base import Context, fingerprint
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG)
@@ -46,6 +46,7 @@ class Runner:
         work: list[tuple[Slot, int]],
         keys: Mapping[str, str],
         events: Events,
+        is_resume: bool,
     ) -> None:
         self._home, self._prepared, self.recorder, self._keys, self._events = (
             home,
@@ -62,7 +63,7 @@ class Runner:
         self._estimator = Estimator(self._settings.cooldown_s)
         self._judge: Server | None = None
         # A killed sitting may have left its last prompt in the cache of a server that outlived it.
-        self._salt_extra = utc_now() if recorder.run.finished or recorder.run.cells else ""
+        self._salt_extra = utc_now() if is_resume else ""
 
     def run(self) -> None:
         status: RunStatus = "interrupted"
@@ -96,8 +97,7 @@ class Runner:
         while self._work:
             slot, attempt = self._work[0]
             self._publish_progress()
-            if not slot.cell.skipped:
-                self._rest(self._settings.cooldown_s if needs_rest else 0)
+            self._rest(self._settings.cooldown_s if needs_rest else 0)
             if self.stop.is_set:
                 return
             started = time.monotonic()
@@ -123,47 +123,29 @@ class Runner:
         self._events.update(done=total - len(self._work), total=total, time_left_s=time_left_s)
 
     def _rest(self, cooldown_s: float) -> None:
-        if self.paused:
-            self._serving.close()  # people pause to get their machine back
-            self._events.update(phase="paused", cell=None, memory_bytes=None)
-            while self.paused and not self.stop.wait(0.1):
-                pass
-        if cooldown_s:
-            self._events.update(phase="cooling", cell=None)
-            self.stop.wait(cooldown_s)
+        rested_at = time.monotonic() + cooldown_s
+        while not self.stop.is_set and (self.paused or time.monotonic() < rested_at):
+            phase = "paused" if self.paused else "cooling"
+            if phase == "paused":
+                self._serving.close()  # people pause to get their machine back
+            if phase != self._events.progress.phase:
+                self._events.update(phase=phase, cell=None, memory_bytes=None)
+            self.stop.wait(0.1)
 
     def _attempt(self, slot: Slot, attempt: int) -> Cell | None:
         """None when Stop came before there was anything to record."""
-        planned = slot.cell
-        cell = Cell(
-            id=planned.id if attempt == 1 else f"{planned.id}-{attempt}",
-            framework=planned.framework,
-            model=planned.model,
-            harness=planned.harness,
-            task=planned.task,
-            repeat=planned.repeat,
-            attempt=attempt,
-            anchor=planned.anchor,
-            flags=("rerun",) if attempt > 1 else (),
-            recipe=self._recipe(slot, Recipe()),
-        )
-        if planned.skipped:
-            return replace(cell, status="skipped", error=planned.skipped)
-        self._events.update(cell=planned, elapsed_s=None, live_tps=None, memory_bytes=None)
+        self._events.update(cell=slot.cell, elapsed_s=None, live_tps=None, memory_bytes=None)
         self._events.set_tail("")
         try:
             server = self._serving.server_for(slot)
         except StartError as error:
             if self.stop.is_set:
                 return None
-            cell = replace(cell, recipe=self._recipe(slot, self._serving.recipe_of(slot.entrant)))
+            cell = blank(self._prepared, slot, attempt, self._serving.recipe_of(slot.entrant))
             return replace(cell, status="error", failure="start", error=str(error), started=utc_now())
-        cell = replace(
-            cell,
-            started=utc_now(),
-            recipe=self._recipe(slot, self._serving.recipe_of(slot.entrant)),
-            flags=(*cell.flags, *(("other-server",) if self._serving.has_company else ())),
-        )
+        cell = blank(self._prepared, slot, attempt, self._serving.recipe_of(slot.entrant))
+        company = ("other-server",) if self._serving.has_company else ()
+        cell = replace(cell, started=utc_now(), flags=(*cell.flags, *company))
         self._note_version(cell)
         try:
             cell = self._measure(cell, slot, server)
@@ -219,21 +201,6 @@ class Runner:
         cell = measured(cell, session, outcome, server, slot.entrant)
         # Stop cut the grading short, so a resume must do this cell again.
         return replace(cell, status="stopped") if self.stop.is_set and cell.status == "done" else cell
-
-    def _recipe(self, slot: Slot, of_server: Recipe) -> Recipe:
-        settings, info = self._settings, slot.task.info
-        return replace(
-            of_server,
-            fingerprint=info.fingerprint,
-            private=info.private,
-            harness_version=self._prepared.harnesses[slot.cell.harness][1].version,
-            max_tokens=settings.max_tokens,
-            temperature=settings.temperature if info.temperature is None else info.temperature,
-            top_p=settings.top_p,
-            thinking=settings.thinking,
-            thinking_level=settings.thinking_level,
-            cell_timeout_s=settings.cell_timeout_s,
-        )
 
     def _ask_judge(self, request: Json, stop: Cancel) -> Reply:
         """Through a meter of its own, which speaks the judge's protocol and is in no cell's figures."""

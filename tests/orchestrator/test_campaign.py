@@ -62,6 +62,8 @@ def test_excluded_cells_keep_their_rows_and_later_plans_get_an_estimate(run_plan
         ('{"frameworks": ["a",\n {"id": "b",\n "modles": []}]}', 'line 3: frameworks.1..modles: .*"models"'),
         ('{"settings": {\n "depths": [512, 3]}}', "line 2: settings.depths: 3 is out of range"),
         ('{"tasks": []}', "choose at least one"),
+        ('{"settings": {"depths": [512, 512]}}', "512 is given twice"),
+        ('{"settings": {"depths": [], "concurrency": []}}', "nothing to measure"),
     ],
 )
 def test_a_broken_plan_names_the_line_and_key(tmp_path, text, problem):
@@ -72,8 +74,22 @@ def test_a_broken_plan_names_the_line_and_key(tmp_path, text, problem):
 
 def test_paths_in_a_plan_count_from_its_folder(tmp_path):
     (tmp_path / "mine").mkdir()
-    (tmp_path / "plan.json").write_text('{"tasks": ["./mine", "hello"]}')
-    assert load_plan(tmp_path / "plan.json").tasks == (str(tmp_path / "mine"), "hello")
+    written = {
+        "tasks": ["./mine", "hello"],
+        "frameworks": ["a=./mine"],
+        "endpoints": [{"url": "localhost:1", "model": "./mine"}],
+        "anchor": {"framework": "a", "task": "./mine"},
+    }
+    (tmp_path / "plan.json").write_text(json.dumps(written))
+    plan, mine = load_plan(tmp_path / "plan.json"), str(tmp_path / "mine")
+    assert (plan.tasks, plan.frameworks[0].models, plan.anchor.task) == ((mine, "hello"), (mine,), mine)
+    assert plan.endpoints[0].models == ("./mine",)
+
+
+def test_an_anchor_on_an_endpoint_is_the_model_that_it_names(bench):
+    endpoints = [{"url": "localhost:1", "name": "e", "models": ["one", "two"]}]
+    plan = parse_plan({"endpoints": endpoints, "anchor": {"framework": "e", "model": "two"}})
+    assert {cell.model for cell in bench.preview(plan).cells if cell.anchor} == {"two"}
 
 
 def test_fuzzed_plans_are_refused_with_a_message(tmp_path):
@@ -148,8 +164,8 @@ def test_failed_cells_can_be_run_again_alone(cli, note):
         cells = cli.json("resume", run["id"], "--failed")["cells"]
     assert [(c["id"], c["status"]) for c in cells[1:]] == [
         ("c002", "error"),
-        ("c003", "done"),
         ("c002-2", "done"),
+        ("c003", "done"),
     ]
     assert len(server.requests) == 4
 
@@ -174,6 +190,16 @@ def test_a_pause_waits_for_the_cell_and_frees_the_machine(bench, fakes, tmp_path
     bench.pause(False)
     bench.wait()
     assert (bench.run.status, len(bench.run.cells)) == ("done", 2)
+
+
+def test_a_pause_does_not_wait_for_the_cool_down_and_another_cell(bench):
+    with ScriptedServer(says("A note.")) as server:
+        settings = {"repeats": 2, "cooldown_s": 3600}
+        bench.start(parse_plan({"endpoints": [server.url], "tasks": ["note"], "settings": settings}))
+        for paused, phase in ((False, "cooling"), (True, "paused"), (False, "cooling")):
+            bench.pause(paused)
+            eventually(lambda phase=phase: bench.events.progress.phase == phase)
+    assert len(bench.run.cells) == 1
 
 
 def test_a_campaign_killed_at_ten_random_moments_ends_with_each_cell_once(cli, home, note, fakes, tmp_path):

@@ -110,6 +110,15 @@ def test_an_error_row_names_the_layer_that_failed(run_plan, reply, failure, word
     assert words in cell.error
 
 
+def test_one_broken_reply_that_is_retried_leaves_the_rates_ranked(run_plan):
+    with ScriptedServer([chunk(content="half")], says("It is hard to say, really.")) as server:
+        (cell,) = run_plan(endpoints=[server.url], tasks=["reasoning"]).cells
+    assert (cell.status, cell.calls[0].tokens_estimated) == ("done", True)
+    assert "estimated" not in cell.flags
+    with ScriptedServer([chunk(content="A note."), chunk("stop"), DONE]) as server:
+        assert "estimated" in run_plan(endpoints=[server.url]).cells[0].flags
+
+
 def test_raw_plus_continues_where_raw_is_cut_off(run_plan, home):
     first, rest = says("Dear team, the launch is on Mon", "length"), says("the launch is on Monday at nine.")
     with ScriptedServer(first, first, rest) as server:
