@@ -6,7 +6,9 @@ import re
 
 _FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})[ \t]*([^\s`]*)[^\n`]*(?:\n|\Z)", re.MULTILINE)
 _PAGE_START = re.compile(r"(?:^[ \t]*(?:`{3}\w*[ \t]*)?|(?<=: ))(<!doctype\s+html|<html[\s>])", re.I | re.M)
-_FENCED_PAGE_END = re.compile(r"</html>(?=\s*(?:`{3,}|~{3,})[ \t\r]*$)", re.I | re.M)
+# A browser runs a script that follows the closing tag, so it is part of the page.
+_LATE_PARTS = r"(?:\s*(?:<(script|style)\b(?:(?!</\1>|</html>).)*</\1>|<!--(?:(?!-->|</html>).)*-->))*"
+_FENCED_PAGE_END = re.compile(rf"</html>{_LATE_PARTS}(?=\s*(?:`{{3,}}|~{{3,}})[ \t\r]*$)", re.I | re.M | re.S)
 _PROSE_SUFFIXES = (".md", ".txt")
 
 
@@ -54,7 +56,7 @@ def _page(answer: str) -> str | None:
         at = end.end() if end else start.start(1) + _length_of_last_page(answer[start.start(1) :])
         pages.append(answer[start.start(1) : at])
     # A later page is a correction, unless it is a snippet or was cut short beside a whole one.
-    pages = [page for page in pages if page.lower().endswith("</html>")] or pages
+    pages = [page for page in pages if page.endswith(">") and "</html>" in page.lower()] or pages
     longest = max(map(len, pages), default=0)
     return next((page for page in reversed(pages) if 2 * len(page) >= longest), None)
 

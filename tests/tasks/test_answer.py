@@ -22,6 +22,8 @@ EDITOR = "<!DOCTYPE html>\n<html><script>const demo = `\n```js\nx\n```\n<html>\n
         (f"```html\n{PAGE}\n```\nAgain:\n```html\n{PAGE[:-7]} and on and on", PAGE),
         (f"```html\n{PAGE[:-7]}\n```\nDone.", PAGE[:-7] + "\n"),
         ("```css\nh1 {}\n```\n```html\n<h1>Hi</h1>\n```", "<h1>Hi</h1>\n"),
+        (f"```html\n{PAGE}\n<script>\ngo();\n</script>\n```", f"{PAGE}\n<script>\ngo();\n</script>"),
+        (f"```html\n{PAGE}<!-- end -->\n```\nAdd more before `</html>`.", f"{PAGE}<!-- end -->"),
         ("I would use an <html> element and a canvas.", None),
         ("", None),
     ],
