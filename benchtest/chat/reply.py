@@ -13,6 +13,8 @@ _OVERFLOW = re.compile(
     r"|context_length_exceeded|prompt (is )?too long|max.kv.size|compact(ion summary|ed context)",
     re.IGNORECASE,
 )
+# How Go, and so Ollama, words a time-out or a dropped request.
+_GO_CONTEXT = re.compile(r"context (deadline exceeded|canceled)")
 _NO_TOOLS = re.compile(
     r"not support tools|tools?\b.{0,40}\b(not supported|unsupported|requires? --)|tool.call.parser",
     re.IGNORECASE,
@@ -53,7 +55,7 @@ class Reply:
 
 
 def is_overflow(error: str) -> bool:
-    return bool(_OVERFLOW.search(error))
+    return bool(_OVERFLOW.search(_GO_CONTEXT.sub("", error)))
 
 
 def is_tools_refusal(error: str) -> bool:

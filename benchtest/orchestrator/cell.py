@@ -118,12 +118,13 @@ def _diagnosis(
 def _traffic_flags(cell: Cell, session: CellSession) -> list[str]:
     seen = {slug for call in cell.calls for slug in call.flags}
     delivery = session.delivery
+    hit_cap = any(call.finish_reason == "length" for call in cell.calls)  # and was not merely broken off
     raised = {
         **{slug: _is_widespread(slug, cell) for slug in ("estimated", "looping")},
         **{slug: slug in seen for slug in ("lumped", "not-streamed", "cache-leak")},
         # Other kinds of task leave out just the question or the depth that was cut.
         "prompt-cut": delivery is not None and "prompt-cut" in seen,
-        "truncated": delivery is not None and delivery.truncated,
+        "truncated": delivery is not None and delivery.truncated and hit_cap,
         "unconfined": delivery is not None and delivery.confinement == "none",
         "reused": cell.recipe.reused,
     }

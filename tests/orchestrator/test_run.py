@@ -92,6 +92,7 @@ def test_a_server_that_dies_fails_its_cell_and_is_started_again(run_plan, fakes)
     ("reply", "failure", "words"),
     [
         (Whole(500, {"error": "boom"}), "server", "HTTP 500: boom"),
+        (Whole(500, {"error": "llama runner: context deadline exceeded"}), "server", "deadline"),
         ([chunk(content="half")], "server", "cut off"),
         (
             Whole(400, {"error": {"message": "request exceeds the available context size"}}),
@@ -108,6 +109,7 @@ def test_an_error_row_names_the_layer_that_failed(run_plan, reply, failure, word
         (cell,) = run_plan(endpoints=[server.url], harnesses=["rawplus"]).cells
     assert (cell.status, cell.failure, len(server.requests)) == ("error", failure, 1)
     assert words in cell.error
+    assert ("truncated" in cell.flags) == (failure == "thinking")
 
 
 def test_one_broken_reply_that_is_retried_leaves_the_rates_ranked(run_plan):
