@@ -106,9 +106,9 @@ class Runner:
                 return
             self.recorder.add(cell)
             self._events.run_changed()
-            self._report(cell)
             if cell.status == "stopped":
                 return
+            self._report(cell)
             self._work.popleft()
             if cell.wall_s is not None:
                 needs_rest = True

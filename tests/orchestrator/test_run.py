@@ -141,7 +141,9 @@ def test_ctrl_c_keeps_the_partial_results(cli, home, note, fakes, tmp_path, numb
     ) as process:
         eventually(lambda: log.exists() and len(log.read_text().splitlines()) == 2)
         process.send_signal(number)
-        run = json.loads(process.communicate()[0])
+        stdout, stderr = process.communicate()
+    run = json.loads(stdout)
+    assert "estimates" not in stderr
     assert (process.returncode, run["status"]) == (130, "stopped")
     assert [cell["status"] for cell in run["cells"]] == ["done", "stopped"]
     assert not any(map(is_alive, read_pids(pids)))
