@@ -45,7 +45,7 @@ def interval(pair: Duel) -> tuple[float, float] | None:
 def win(contest: Contest, pair: Duel, confirmed: bool) -> str:
     first, second = pair.first, pair.second
     if pair.lead is None:
-        text = f"{first.name} leads, as {second.name} has no speed figure that counts"
+        text = f"the outcomes are level, and {first.name} leads only as {second.name}'s speed does not count"
     elif pair.lead is pair.speed:
         text = "; ".join(filter(None, [_speed(pair, pair.lead), explain(contest, first, second)]))
     else:

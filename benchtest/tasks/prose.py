@@ -10,7 +10,7 @@ import random
 import re
 
 KIND = "generated prose"
-CHARS_PER_TOKEN = 4.3  # SmolLM2's tokenizer on this text; larger vocabularies give a little more
+CHARS_PER_TOKEN = 4.8  # SmolLM2's tokenizer gives 4.86 on this text; larger vocabularies give a little more
 
 _WORDS = (
     (

@@ -7,8 +7,7 @@ from playwright.sync_api import expect
 
 from benchtest.results.records import latest_attempts
 from benchtest.results.store import load_run
-from tests.support.dashboard import Dashboard, browser, configure, page, press
-from tests.support.system import free_port
+from tests.support.dashboard import Dashboard, browser, page, press
 
 __all__ = ["browser", "page"]
 pytestmark = [pytest.mark.real, pytest.mark.timeout(900)]
@@ -17,15 +16,12 @@ SERVERS = ("mlxlm", "mlxvlm", "llamacpp", "ollama")
 RUN_LIMIT_MS = 840_000
 
 
-def test_run_benchmark_measures_a_discovered_model_on_each_real_server(page, cli, home, real):
-    entries = {name: {"port": free_port()} for name in SERVERS}
-    entries["llamacpp"]["env"] = {"LLAMA_ARG_THREADS": "1"}  # its threads spin, which stalls a busy machine
-    configure(home, model_dirs=[str(real / "mlx"), str(real / "gguf")], frameworks=entries)
+def test_run_benchmark_measures_a_discovered_model_on_each_real_server(page, cli, home, servers):
     with Dashboard(cli) as dashboard:
         others = [
             f["name"]
             for f in dashboard.get("/api/setup")["frameworks"]
-            if f["found"] and f["id"] not in entries
+            if f["found"] and f["id"] not in SERVERS
         ]
         page.goto(dashboard.url)
         page.get_by_role("checkbox", name="raw+").check()

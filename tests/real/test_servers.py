@@ -43,16 +43,8 @@ MAX_TOKENS = 8
 
 
 @pytest.fixture(autouse=True)
-def configured(real, home):
-    # One thread each, because threads that spin are slower than one on a busy machine.
-    blas = {"LD_PRELOAD": str(real / "openblas/lib/libopenblas.so.0"), "OPENBLAS_NUM_THREADS": "1"}
-    envs = {"llamacpp": {"LLAMA_ARG_THREADS": "1"}, "ollama": {}, "mlxlm": blas, "mlxvlm": blas}
-    entries = {
-        name: {"port": free_port(), "ctx_tokens": CTX_TOKENS, "env": env} for name, env in envs.items()
-    }
-    home.config.write_text(
-        json.dumps({"model_dirs": [str(real / "gguf"), str(real / "mlx")], "frameworks": entries})
-    )
+def configured(servers):
+    servers(ctx_tokens=CTX_TOKENS)
 
 
 def order_for(home, ref, **changes):

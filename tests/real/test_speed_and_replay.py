@@ -9,7 +9,7 @@ pytestmark = pytest.mark.real
 
 
 @pytest.fixture
-def gguf(real):
+def gguf(real, servers):
     return str(real / "gguf/SmolLM2-135M-Instruct-Q8_0.gguf")
 
 

@@ -1,15 +1,10 @@
-import json
 
 import pytest
-
-from tests.support.system import free_port
 
 pytestmark = pytest.mark.real
 
 
-def test_quick_compares_two_quantisations_on_llama_server(real, cli, home):
-    llamacpp = {"port": free_port(), "env": {"LLAMA_ARG_THREADS": "1"}}
-    home.config.write_text(json.dumps({"frameworks": {"llamacpp": llamacpp}}))
+def test_quick_compares_two_quantisations_on_llama_server(real, servers, cli):
     models = [
         word for path in sorted(real.glob("gguf/*.gguf")) for word in ("--framework", f"llamacpp={path}")
     ]
