@@ -138,6 +138,8 @@ class ReplyParser:
             return
         if (reason := choice.get("finish_reason")) and isinstance(reason, str):
             self._finish_reason = reason
+            if reason in ("error", "abort"):
+                self._error = self._error or f'the server ended the reply with "{reason}"'
         delta = choice.get("delta") or choice.get("message")
         if not isinstance(delta, dict):
             return

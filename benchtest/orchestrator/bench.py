@@ -235,6 +235,9 @@ class _QuietLog(logging.handlers.RotatingFileHandler):
 
 def _refuse_changes(run: Run, prepared: Prepared) -> None:
     changed = [name for name, value in run.fingerprints.items() if prepared.fingerprints.get(name) != value]
+    here = probes.describe()
+    if (here.chip, here.cores) != (run.machine.chip, run.machine.cores):
+        changed.append("the machine")
     if changed:
         raise InputError(
             f"Run {run.id} cannot go on, because this has changed since it began: {', '.join(changed)}. "

@@ -48,13 +48,11 @@ class Runner:
         events: Events,
         is_resume: bool,
     ) -> None:
-        self._home, self._prepared, self.recorder, self._keys, self._events = (
-            home,
-            prepared,
-            recorder,
-            keys,
-            events,
-        )
+        self._home = home
+        self._prepared = prepared
+        self.recorder = recorder
+        self._keys = keys
+        self._events = events
         self._settings, self._run_id = prepared.plan.settings, recorder.run.id
         self._work = collections.deque(work)
         self.stop = Cancel()

@@ -49,13 +49,11 @@ class CellSession:
         events: Events,
     ) -> None:
         self.context = context
-        self._info, self._server, self._harness, self._judge, self._events = (
-            info,
-            server,
-            harness,
-            judge,
-            events,
-        )
+        self._info = info
+        self._server = server
+        self._harness = harness
+        self._judge = judge
+        self._events = events
         self._state_dir, self._hidden = state_dir, hidden
         self._cap_s = context.settings.cell_timeout_s or 0
         self._recent_failures: collections.deque[bool] = collections.deque(maxlen=FAILED_CALLS_WINDOW)

@@ -56,6 +56,10 @@ def test_an_error_inside_a_200_is_a_failure(steps):
     assert parse(*steps).error == "out of memory"
 
 
+def test_an_aborted_reply_is_a_failure():
+    assert "abort" in parse(chunk(content="a"), chunk("abort"), DONE).error
+
+
 def test_a_null_error_is_none():
     assert parse({**chunk("stop", content="a"), "error": None}, DONE).error is None
 

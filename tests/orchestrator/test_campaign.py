@@ -6,6 +6,7 @@ import json
 import os
 import random
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -14,7 +15,7 @@ from benchtest.machine.facts import Conditions
 from benchtest.machine.watch import Watch
 from benchtest.orchestrator import session
 from benchtest.orchestrator.plan import load_plan, parse_plan
-from benchtest.results.store import load_run
+from benchtest.results.store import load_run, save_run
 from tests.support.fake_server import read_pids
 from tests.support.scripted import ScriptedServer, Whole, says
 from tests.support.system import eventually, is_alive
@@ -176,6 +177,14 @@ def test_a_resume_refuses_a_changed_task_or_setting_by_name(run_plan, bench, not
     (note / "prompt.md").write_text("Write another note.")
     fakes(a=("--gap-s", 0))
     with pytest.raises(InputError, match=r"task note, frameworks\.a\.start_cmd"):
+        bench.resume(run.id)
+
+
+def test_a_run_is_not_resumed_on_another_machine(run_plan, bench, home, fakes):
+    fakes(a=())
+    run = run_plan(frameworks=["a"])
+    save_run(home, replace(run, machine=replace(run.machine, chip="Another")))
+    with pytest.raises(InputError, match="the machine"):
         bench.resume(run.id)
 
 
