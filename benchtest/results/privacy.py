@@ -44,12 +44,15 @@ def without_private_text(run: Run) -> Run:
         _blank(cell, names[cell.task], questions, categories) if cell.task in names else cell
         for cell in map(_without_files, run.cells)
     )
+    if names:  # a dead server's error quotes its log, which may still hold an earlier cell's prompt
+        cells = tuple(replace(cell, error=REMOVED) if cell.failure == "server" else cell for cell in cells)
     # The plan may name private tasks that never ran, and warnings may name those too.
     public = {cell.task for cell in run.cells} - names.keys()
     is_public = not names and not run.plan.prompts and public >= set(run.plan.tasks)
+    plan = replace(run.plan, label=run.plan.label and run.label)  # it keeps a label that was since replaced
     return replace(
         run,
-        plan=_plan(run.plan, cells, {task: task for task in public} | names),
+        plan=_plan(plan, cells, {task: task for task in public} | names),
         cells=cells,
         fingerprints={},
         warnings=run.warnings if is_public else (),

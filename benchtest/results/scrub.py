@@ -23,7 +23,10 @@ _FIXED_KEYS = frozenset(
     {"status", "failure", "kind", "flags", "power", "thermal", "protocol", "thinking_level"}
     | {"started", "finished", "benchtest", "machine", "fingerprint", "model_fingerprint", "memory_method"}
 )
-_ANONYMOUS_NAMES = frozenset({"root", "user", "localhost", "concurrent"})
+# These give nobody away, and replacing them would rename Phi-4-mini, llama-server or LM Studio.
+_ANONYMOUS_NAMES = frozenset(
+    {"root", "user", "localhost", "concurrent", "mac", "mini", "pro", "studio", "server", "llama", "mlx"}
+)
 # Shorter values, such as "1" or "EMPTY", are no secret, and would match all over the run.
 _MIN_KEY_CHARS = 6
 _SECRET_NAME = r"[\w-]{0,40}(?:key|token|secret|password|passwd|credentials?|authorization)"

@@ -152,6 +152,26 @@ def test_nothing_of_a_private_task_is_published(home):
     assert public.verdicts[0].reason == run.verdicts[0].reason and public.verdicts[0].confirmed
 
 
+def test_a_servers_log_does_not_carry_a_private_prompt_into_a_public_cell(home):
+    death = f"the server died: From logs/omlx.log: prompt: why does {SECRET} fail?"
+    died = make_cell(2, task="hello", status="error", failure="server", error=death)
+    assert SECRET not in shared(home, make_run([make_cell(1, task="custom", recipe=PRIVATE), died]))[0]
+    assert shared(home, make_run([died]))[1].cells[0].error == death
+
+
+def test_a_label_that_was_replaced_is_not_published(home):
+    run = make_run([make_cell()], label="For everyone")
+    published, public = shared(home, replace(run, plan=replace(run.plan, label=SECRET)))
+    assert SECRET not in published and public.label == "For everyone"
+
+
+@pytest.mark.parametrize("host", ["mini.local", "server", "Llama"])
+def test_a_host_with_an_everyday_name_renames_no_model_or_program(home, monkeypatch, host):
+    monkeypatch.setattr(socket, "gethostname", lambda: host)
+    run = make_run([make_cell(model="Phi-4-mini", recipe=replace(RECIPE, arguments=("llama-server",)))])
+    assert shared(home, run)[1] == run
+
+
 def test_built_in_questions_stay_readable(home):
     assert "What is 1 + 1?" in shared(home, make_run([suite_cell(1, "a", [True, False])]))[0]
 
