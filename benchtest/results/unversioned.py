@@ -5,6 +5,7 @@ That tool counts tokens and time in its own way, so its runs open read-only and 
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -96,7 +97,7 @@ def _run(document: _Document, path: Path) -> Run:
         key = (row.framework, row.model, row.harness, row.task)
         seen[key] += 1
         cells.append(_cell(row, f"c{number:03}", seen[key], document))
-    when_s = path.stat().st_mtime if document.ts is None else document.ts
+    when_s = _file_time_s(path) if document.ts is None else document.ts
     if not 0 <= when_s <= _LAST_UNIX_TIME_S:
         raise InputError(f"{path} is damaged: ts is not a Unix time in seconds. Correct it.")
     started = datetime(1970, 1, 1, tzinfo=timezone.utc) + timedelta(seconds=when_s)
@@ -114,6 +115,13 @@ def _run(document: _Document, path: Path) -> Run:
         verdicts=tuple(Verdict(task, (), "Not ranked: measured by another method.") for task in plan.tasks),
         cells=tuple(cells),
     )
+
+
+def _file_time_s(path: Path) -> float:
+    """That tool starts a file's name with the time, in no stated zone. Unlike mtime, it survives a copy."""
+    with contextlib.suppress(ValueError):
+        return datetime.strptime(f"{path.name[:15]}Z", "%Y%m%d-%H%M%S%z").timestamp()
+    return path.stat().st_mtime
 
 
 def _plan(cells: Sequence[Cell]) -> Plan:

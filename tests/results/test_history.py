@@ -187,6 +187,13 @@ def test_unversioned_runs_open_read_only_and_unranked(home, name, saved):
     assert (home.runs / name).read_bytes() == content
 
 
+def test_copied_rows_keep_the_date_in_their_name(home):
+    for name in ("20250314-091500-abc123-cells", "99999999-999999-cells"):
+        write(home, f"{name}.jsonl", json.dumps(ROWS[0]))
+    undated, dated = History(home).list()
+    assert dated.started == "2025-03-14T09:15:00+00:00" and undated.error is None
+
+
 def test_rows_beside_a_run_of_the_same_name_are_listed_too(home):
     save(home, "a")
     write(home, "a.jsonl", json.dumps(ROWS[0]))
