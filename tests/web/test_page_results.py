@@ -154,6 +154,17 @@ def test_a_run_by_another_method_is_labelled_and_read_only(page, dashboard, home
     expect(page.locator("h1").locator("../..").get_by_role("button")).to_have_text(["Export"])
 
 
+def test_the_table_rounds_no_failure_away_and_tells_like_named_models_apart(page, dashboard, home):
+    cells = [
+        make_cell(number, model=f"{owner}/model", repeat=repeat, works=Works(passed, 300))
+        for number, (owner, repeat, passed) in enumerate([("a", 1, 299), ("a", 2, 299), ("b", 1, 1)], 1)
+    ]
+    visit(page, dashboard, f"/runs/{store_run(home, make_run(cells)).id}")
+    first, second = page.get_by_role("table", name="Medians").locator("tbody tr").all_inner_texts()
+    assert "a/model" in first and "99.7%" in first
+    assert "b/model" in second and "0.3%" in second
+
+
 def test_questions_open_to_each_models_reply(page, dashboard, home):
     cells = [
         suite_cell(1, "omlx", [True, True, False]),
