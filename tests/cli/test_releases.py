@@ -5,6 +5,7 @@ from socketserver import TCPServer
 import pytest
 
 from benchtest.orchestrator.releases import is_newer
+from tests.support.dashboard import Dashboard
 from tests.support.system import free_port
 
 LATEST = "/repos/ggml-org/llama.cpp/releases/latest"
@@ -45,6 +46,12 @@ def test_an_upgrade_comes_with_the_run_that_tests_it(cli, home, github):
     assert (release["status"], release["latest"]) == ("outdated", "b10001")
     assert "--framework 'llamacpp=my model.gguf' --task speed" in release["command"]
     assert release["command"] in cli("releases").stdout
+
+
+def test_the_dashboard_gives_the_same_releases(cli, github):
+    github[LATEST] = (200, b'{"tag_name": "b10001"}')
+    with Dashboard(cli) as dashboard:
+        assert llamacpp(cli) in dashboard.post("/api/releases")
 
 
 @pytest.mark.parametrize(

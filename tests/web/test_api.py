@@ -1,10 +1,14 @@
+import contextlib
 import json
 import re
 import socket
 import threading
 
+from benchtest.machine.facts import Machine
+from benchtest.orchestrator import starter
 from benchtest.web import handler
-from benchtest.web.routes import ROUTES
+from benchtest.web.app import App
+from benchtest.web.routes import ROUTES, dispatch
 from benchtest.web.site import serving
 from tests.support.dashboard import HELLO, Dashboard, configure, fake
 from tests.support.runs import big_run, store_run
@@ -125,6 +129,23 @@ def test_a_failed_job_and_a_failed_server_say_why(dashboard, home):
     dashboard.post("/api/server", {"framework": "broken"})
     served = eventually(lambda: (now := dashboard.get("/api/live")["served"])["state"] == "failed" and now)
     assert "no such weights" in served["error"]
+
+
+def test_the_starter_runs_as_a_job_and_keeps_what_is_installed(home, monkeypatch):
+    wanted = starter.offer(Machine(os="Debian", arch="x86_64"))
+    monkeypatch.setattr(starter, "offer", lambda: wanted)
+    monkeypatch.setattr(starter._Installer, "has_engine", lambda self: True)
+    write_model(home.starter / "models" / wanted.model)
+    with contextlib.closing(App(home)) as app:
+        dispatch(app, "POST", "/api/starter", {}, b"{}")
+        eventually(lambda: app.job.state != "running")
+        job = json.loads(dispatch(app, "GET", "/api/job", {}, b"").body)
+    assert (job["kind"], job["state"], job["result"]) == ("starter", "done", f"{wanted.model}@starter")
+
+
+def test_no_run_starts_beside_the_self_check(dashboard):
+    assert dashboard.post("/api/selfcheck")["kind"] == "selfcheck"
+    assert "selfcheck job is under way" in dashboard.ask("POST", "/api/runs", {}).error
 
 
 def test_every_route_is_documented():
