@@ -152,6 +152,8 @@ def test_a_run_by_another_method_is_labelled_and_read_only(page, dashboard, home
     expect(page.get_by_text("Measured by another method").first).to_be_visible()
     expect(page.get_by_role("table")).to_contain_text("41.5")
     expect(page.locator("h1").locator("../..").get_by_role("button")).to_have_text(["Export"])
+    visit(page, dashboard, "/runs/old/cells/c001")
+    assert "Recipe" in page.inner_text("main") and "Thinking" not in page.inner_text("main")
 
 
 def test_the_table_rounds_no_failure_away_and_tells_like_named_models_apart(page, dashboard, home):
