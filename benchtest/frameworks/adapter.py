@@ -32,6 +32,10 @@ class Start:
     cancel: Cancel
 
     @property
+    def address_flags(self) -> tuple[str, ...]:
+        return "--host", HOST, "--port", str(self.port)
+
+    @property
     def model_name(self) -> str:
         """An id for servers that let us choose one. A snapshot's folder is named by a hash."""
         return (

@@ -10,7 +10,7 @@ from benchtest.models.cache import Cache
 from benchtest.models.contents import Contents, incomplete, optional_json, total_bytes
 from benchtest.models.walk import Found
 
-_MEDIA = "application/vnd.ollama.image."
+MEDIA_PREFIX = "application/vnd.ollama.image."
 
 
 def ollama_models(root: Path, cache: Cache) -> list[Found]:
@@ -30,7 +30,7 @@ def _read(root: Path, manifest: Path, cache: Cache) -> Found | None:
     blobs: dict[str, list[Path]] = {"model": [], "projector": [], "tensor": []}
     for layer in layers if isinstance(layers, list) else []:
         if isinstance(layer, dict) and re.fullmatch(r"sha256:\w{1,64}", digest := str(layer.get("digest"))):
-            kind = str(layer.get("mediaType")).removeprefix(_MEDIA)
+            kind = str(layer.get("mediaType")).removeprefix(MEDIA_PREFIX)
             blobs.get(kind, []).append(root / "blobs" / digest.replace(":", "-"))
     everything = [blob for group in blobs.values() for blob in group]
     if not everything:
@@ -51,11 +51,6 @@ def _read(root: Path, manifest: Path, cache: Cache) -> Found | None:
 def _name(manifest: Path) -> str:
     """As `ollama list` prints it: without the default host and namespace."""
     host, namespace, name, tag = manifest.parts[-4:]
-    prefix = (
-        [host, namespace]
-        if not host.endswith(".ollama.ai")
-        else []
-        if namespace == "library"
-        else [namespace]
-    )
-    return "/".join([*prefix, f"{name}:{tag}"])
+    if not host.endswith(".ollama.ai"):
+        return f"{host}/{namespace}/{name}:{tag}"
+    return f"{name}:{tag}" if namespace == "library" else f"{namespace}/{name}:{tag}"

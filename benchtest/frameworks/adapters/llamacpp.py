@@ -8,7 +8,7 @@ from pathlib import Path
 from benchtest.chat.cancel import Cancel
 from benchtest.chat.target import Quirks
 from benchtest.frameworks import programs
-from benchtest.frameworks.adapter import HOST, LONGEST_CELL_S, Adapter, Command, Start
+from benchtest.frameworks.adapter import LONGEST_CELL_S, Adapter, Command, Start
 from benchtest.frameworks.peer import Loaded, Peer, Sighting, count, dig, objects, text
 from benchtest.frameworks.server import Order
 from benchtest.models.model import Model
@@ -27,15 +27,7 @@ class LlamaCpp(Adapter):
 
     def command(self, start: Start) -> Command:
         order = start.order
-        argv = [
-            str(start.program),
-            "--model",
-            str(start.model.path),
-            "--host",
-            HOST,
-            "--port",
-            str(start.port),
-        ]
+        argv = [str(start.program), "--model", str(start.model.path), *start.address_flags]
         argv += ["--ctx-size", str(order.ctx_tokens), "--parallel", str(order.parallel), "--jinja"]
         argv += ["--no-context-shift", "--timeout", str(LONGEST_CELL_S)]
         # As variables, which a build that lacks the setting ignores, where a flag would be fatal.

@@ -8,7 +8,7 @@ from pathlib import Path
 from benchtest.chat.cancel import Cancel
 from benchtest.chat.target import Quirks
 from benchtest.frameworks import programs
-from benchtest.frameworks.adapter import HOST, Adapter, Command, Start
+from benchtest.frameworks.adapter import Adapter, Command, Start
 from benchtest.frameworks.end_tokens import never_end
 from benchtest.frameworks.peer import Loaded, Peer, Sighting
 from benchtest.frameworks.server import Order
@@ -45,15 +45,7 @@ class MlxLm(Adapter):
 
     def command(self, start: Start) -> Command:
         order = start.order
-        argv = [
-            str(start.program),
-            "--model",
-            str(start.model.path),
-            "--host",
-            HOST,
-            "--port",
-            str(start.port),
-        ]
+        argv = [str(start.program), "--model", str(start.model.path), *start.address_flags]
         argv += ["--max-tokens", str(order.max_tokens)]
         if not order.prompt_cache:
             argv += ["--prompt-cache-size", "0"]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchtest.chat.cancel import Cancel
 from benchtest.chat.target import Quirks
-from benchtest.frameworks.adapter import HOST, Adapter, Command, Start
+from benchtest.frameworks.adapter import Adapter, Command, Start
 from benchtest.frameworks.end_tokens import never_end
 from benchtest.frameworks.peer import Loaded, Peer, Sighting, count, dig, text
 from benchtest.frameworks.server import Order
@@ -52,7 +52,7 @@ class MlxVlm(Adapter):
 
     def command(self, start: Start) -> Command:
         order, path = start.order, str(start.model.path)
-        argv = [str(start.program), "--model", path, "--host", HOST, "--port", str(start.port)]
+        argv = [str(start.program), "--model", path, *start.address_flags]
         argv += ["--max-tokens", str(order.max_tokens), "--max-kv-size", str(order.ctx_tokens)]
         if order.draft:
             argv += ["--draft-model", str(order.draft.path)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from benchtest.chat.target import Quirks
-from benchtest.frameworks.adapter import HOST, Adapter, Command, Start
+from benchtest.frameworks.adapter import Adapter, Command, Start
 from benchtest.frameworks.peer import Loaded, Peer, Sighting, count, dig, text
 from benchtest.frameworks.server import Order
 from benchtest.home import Home
@@ -43,7 +43,7 @@ class Mtplx(Adapter):
     def command(self, start: Start) -> Command:
         order, state = start.order, start.order.state_dir
         argv = [str(start.program), "serve", "--model", str(start.model.path), "--model-id", start.model_name]
-        argv += ["--host", HOST, "--port", str(start.port), "--context-window", str(order.ctx_tokens)]
+        argv += [*start.address_flags, "--context-window", str(order.ctx_tokens)]
         argv += ["--max-tokens", str(order.max_tokens), "--ssd-session-cache", "off"]
         argv += ["--no-stats-footer", "--no-auth", "--yes"]
         # Files that do not exist, in place of the user's saved settings and tuning.

@@ -15,13 +15,13 @@ from benchtest.frameworks.peer import Peer, dig, objects, text
 from benchtest.frameworks.server import StartError
 from benchtest.models.contents import optional_json
 from benchtest.models.model import Model
+from benchtest.models.ollama import MEDIA_PREFIX
 
 IMPORTED_NAME = "benchtest"
 # A GGUF file's metadata, tokenizer and all, takes up to about 20 MB.
 HEADER_BYTES = 64 * 2**20
 IMPORT_TIMEOUT_S = 600
 
-_MEDIA = "application/vnd.ollama.image."
 _DEFAULT_PREFIX = ("registry.ollama.ai", "library")
 
 
@@ -39,7 +39,7 @@ class PrivateStore:
         (self.root / "blobs").mkdir(parents=True, exist_ok=True)
         for layer in [*layers, *objects([manifest.get("config")])]:
             original = source / _blob_path(layer.get("digest"))
-            if layer.get("mediaType") == f"{_MEDIA}params":
+            if layer.get("mediaType") == f"{MEDIA_PREFIX}params":
                 layer.update(self._without_context(optional_json(original)))
             else:
                 self._link(self.root / _blob_path(layer.get("digest")), original)
@@ -73,7 +73,7 @@ class PrivateStore:
         self._link(blob, path)
         config = optional_json(self.root / _manifest_path(IMPORTED_NAME)).get("config")
         renderer = optional_json(self.root / _blob_path(dig(config, "digest"))).get("renderer")
-        return bool(renderer) or any(layer.get("mediaType") == f"{_MEDIA}template" for layer in layers)
+        return bool(renderer) or any(layer.get("mediaType") == f"{MEDIA_PREFIX}template" for layer in layers)
 
     def _without_context(self, parameters: Json) -> Json:
         """A model's own `num_ctx` would outrank the run's context."""

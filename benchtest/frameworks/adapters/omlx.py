@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchtest.chat.target import Json, Quirks
 from benchtest.files import write_atomic
-from benchtest.frameworks.adapter import HOST, Adapter, Command, Start
+from benchtest.frameworks.adapter import Adapter, Command, Start
 from benchtest.frameworks.peer import Loaded, Peer, Sighting, count, dig, objects, text
 from benchtest.frameworks.server import Order
 from benchtest.home import Home
@@ -56,7 +56,7 @@ class Omlx(Adapter):
         write_atomic(base / "model_settings.json", json.dumps({"version": 1, "models": {model_id: settings}}))
 
         argv = [str(start.program), "serve", "--base-path", str(base), "--model-dir", str(models)]
-        argv += ["--host", HOST, "--port", str(start.port)]
+        argv += start.address_flags
         argv += (
             ["--hot-cache-max-size", f"{_hot_cache_gb(start)}GB"] if order.prompt_cache else ["--no-cache"]
         )

@@ -52,7 +52,7 @@ class Vllm(Adapter):
     def command(self, start: Start) -> Command:
         order = start.order
         argv = [str(start.program), "serve", str(start.model.path), "--served-model-name", start.model_name]
-        argv += ["--host", HOST, "--port", str(start.port), "--max-model-len", str(order.ctx_tokens)]
+        argv += [*start.address_flags, "--max-model-len", str(order.ctx_tokens)]
         argv += ["--enable-prompt-tokens-details", *_parser_flags(start)]
         argv.append("--enable-prefix-caching" if order.prompt_cache else "--no-enable-prefix-caching")
         version = programs.package_version(start.program, "vllm") or ""
