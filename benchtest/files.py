@@ -62,7 +62,7 @@ def parse_json(data: bytes | str, source: str) -> Any:
     except UnicodeDecodeError:
         raise InputError(f"{source} is not UTF-8 text. Save it as UTF-8.") from None
     except RecursionError:
-        raise _too_deep(source) from None
+        raise too_deep(source) from None
     except ValueError:
         raise InputError(f"{source} holds a number with too many digits. Shorten it.") from None
     check_nesting(value, source)
@@ -77,10 +77,10 @@ def check_nesting(value: Any, source: str) -> None:
         if not containers:
             return
         level = [child for c in containers for child in (c.values() if isinstance(c, dict) else c)]
-    raise _too_deep(source)
+    raise too_deep(source)
 
 
-def _too_deep(source: str) -> InputError:
+def too_deep(source: str) -> InputError:
     return InputError(f"{source} is nested deeper than the limit of {MAX_NESTING} levels. Flatten it.")
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from benchtest.codec import Json
 from benchtest.tasks.base import Narration
+from benchtest.text import clipped
 
 # No real agent says more than a few things a second. The rest of a flood is in agent.log.
 BURST_LINES = 300
@@ -102,7 +103,7 @@ class Story:
 
 def brief(text: str) -> str:
     line = " ".join(_TERMINAL_CODES.sub("", text[: 4 * BRIEF_CHARS]).split())
-    return line if len(line) <= BRIEF_CHARS else line[: BRIEF_CHARS - 1] + "…"
+    return clipped(line, BRIEF_CHARS)
 
 
 def target_of(arguments: Any) -> str:

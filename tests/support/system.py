@@ -1,21 +1,17 @@
 """Helpers for tests that use real processes and ports."""
 
 import os
-import socket
 import time
 from pathlib import Path
 
+from benchtest.frameworks import ports
 from benchtest.machine import processes
 
 ROOT = Path(__file__).resolve().parents[2]
 _CACHES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 REAL_CACHE = Path(os.environ.get("BENCHTEST_REAL_CACHE") or _CACHES / "benchtest-real")
 
-
-def free_port():
-    with socket.socket() as sock:
-        sock.bind(("127.0.0.1", 0))
-        return sock.getsockname()[1]
+free_port = ports.any_free
 
 
 def is_alive(pid):

@@ -14,6 +14,7 @@ from typing import Any
 
 from benchtest.codec import Json, KeyPath
 from benchtest.grading.answers.schema_rules import is_type, resolve
+from benchtest.text import clipped
 
 _BOUNDS = (
     ("minimum", operator.ge, "at least"),
@@ -41,8 +42,7 @@ def canonical(value: Any) -> Hashable:
 
 
 def show(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= 160 else text[:159] + "…"
+    return clipped(json.dumps(value, ensure_ascii=False), 160)
 
 
 class _Validator:

@@ -10,7 +10,7 @@ from typing import Any
 
 from benchtest.codec import ShapeError
 from benchtest.errors import InputError
-from benchtest.files import MAX_FILE_BYTES, MAX_NESTING, read_bytes
+from benchtest.files import MAX_FILE_BYTES, MAX_NESTING, read_bytes, too_deep
 
 # PyYAML reads a few hundred kilobytes a second.
 MAX_YAML_BYTES = 2 * 2**20
@@ -50,7 +50,7 @@ def opened(path: Path) -> Iterator[Any]:
             f"{path} is not UTF-8 text: {str(error).splitlines()[0]}. Save it as UTF-8."
         ) from None
     except RecursionError:
-        raise _too_deep(path) from None
+        raise too_deep(str(path)) from None
     except (ValueError, LookupError, OverflowError) as error:  # from PyYAML's own int() and float()
         raise InputError(
             f"{path} has a value that cannot be read: {str(error)[:200]}. Put it in quotes."
@@ -69,7 +69,7 @@ def _as_json(root: Any, path: Path) -> None:
         node, depth = pending.pop()
         room -= _CHARS_PER_VALUE + len(node.value)
         if depth > MAX_NESTING:
-            raise _too_deep(path)
+            raise too_deep(str(path))
         if room < 0:
             raise InputError(
                 f"{path} is over {MAX_FILE_BYTES >> 20} MiB with its aliases filled in. Use fewer."
@@ -115,7 +115,3 @@ def _line_of(root: Any, error: ShapeError) -> int:
 
 def _at(path: Path, node: Any) -> str:
     return f"{path}, line {node.start_mark.line + 1}"
-
-
-def _too_deep(path: Path) -> InputError:
-    return InputError(f"{path} is nested deeper than the limit of {MAX_NESTING} levels. Flatten it.")
