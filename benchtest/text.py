@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+# A shorter value, such as "1" or "EMPTY", is no secret, and hiding it would garble the text around it.
+MIN_SECRET_CHARS = 6
+
 
 def clipped(text: str, max_chars: int) -> str:
     """At most `max_chars` long, the ellipsis included."""

@@ -7,9 +7,9 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
+from benchtest.text import MIN_SECRET_CHARS
+
 HIDDEN = "[hidden]"
-# Hiding every occurrence of something shorter would garble the text, and show the key by its gaps.
-MIN_SECRET_CHARS = 6
 
 _SECRET_NAME = re.compile(r"(^|[_-])((api)?key|token|secret|password)$", re.IGNORECASE)
 _SERVER_KEY_NAME = re.compile(r"(^|[_-])api[_-]?key$", re.IGNORECASE)

@@ -18,12 +18,12 @@ from benchtest.chat.stream import ReplyParser
 from benchtest.chat.target import Json, Target
 from benchtest.meter.framing import LAST_CHUNK, Framing
 from benchtest.meter.timing import Arrivals
+from benchtest.text import MIN_SECRET_CHARS
 
 # Pieces are stamped and forwarded at once, but parsed in batches, which takes a fraction of the CPU.
 PARSE_EVERY_S = 0.25
 # What is left of a `[DONE]` line that was split between two reads is shorter than this.
 _SHORT_BYTES = 16
-_MIN_SECRET_CHARS = 8
 
 
 class Relay:
@@ -147,7 +147,7 @@ class Relay:
     def _redact(self, data: bytes) -> bytes:
         """A server may quote the key in an error, which would reach the agent and the record."""
         key = self._target.key or ""
-        return data.replace(key.encode(), b"[key]") if len(key) >= _MIN_SECRET_CHARS else data
+        return data.replace(key.encode(), b"[key]") if len(key) >= MIN_SECRET_CHARS else data
 
 
 def error_body(message: str) -> bytes:

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from benchtest.tasks.base import Narration
+from benchtest.text import clipped
 
 FEED_LINES = 400
 FEED_LINE_CHARS = 2000
@@ -98,7 +99,7 @@ class Events:
             return Update(self._seq, self._progress, feed, self._tail if self._tail_seq > seq else None)
 
     def narrate(self, kind: Narration, text: str) -> None:
-        text = text if len(text) <= FEED_LINE_CHARS else text[:FEED_LINE_CHARS] + "…"
+        text = clipped(text, FEED_LINE_CHARS)
         cell = self._progress.cell
         with self._changed:
             self._feed.append(FeedLine(self._advance(), time.time(), kind, text, cell.id if cell else None))

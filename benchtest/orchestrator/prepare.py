@@ -11,6 +11,7 @@ from benchtest import units
 from benchtest.codec import encode, suggest
 from benchtest.config import Config, FrameworkConfig, HarnessConfig, load_config
 from benchtest.errors import InputError
+from benchtest.frameworks.adapter import LONGEST_CELL_S
 from benchtest.harnesses.base import Harness
 from benchtest.harnesses.registry import harnesses
 from benchtest.home import Home
@@ -26,7 +27,6 @@ from benchtest.tasks.registry import load_task, task_ids
 
 DEFAULT_MAX_TOKENS = 16384
 MIN_CELL_TIMEOUT_S = 60
-MAX_CELL_TIMEOUT_S = 6 * 3600
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def _settled(
     settings: Settings, config: Config, ctx_tokens: int, found: list[Local], warnings: list[str]
 ) -> Settings:
     asked_s = config.cell_timeout_s if settings.cell_timeout_s is None else settings.cell_timeout_s
-    cap_s = min(max(asked_s, MIN_CELL_TIMEOUT_S), MAX_CELL_TIMEOUT_S)
+    cap_s = min(max(asked_s, MIN_CELL_TIMEOUT_S), LONGEST_CELL_S)
     if cap_s != asked_s:
         warnings.append(f"A cell's time cap is between 1 min and 6 h, so {asked_s:g} s became {cap_s:g} s.")
     sizes = {local.ctx_tokens for local in found if not local.skipped} or {ctx_tokens}

@@ -66,7 +66,7 @@ def _why(name: str, timed: Sequence[Call]) -> str:
         return "the replies were not streamed"
     if name == "pp" and any(call.ttft_s for call in timed):
         if any(call.cached_tokens is not None for call in timed):
-            return "the whole prompt came from cache"
+            return "nearly all of the prompt came from cache"
         return "the server does not report cached tokens, and a cache hit was possible"
     if any("lumped" in call.flags for call in timed):
         return "the server held the tokens back and sent them in a lump"

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from benchtest.results.details import SuiteDetail
 from benchtest.results.flags import is_void, time_counts
-from benchtest.results.marks import Sheet, cost_usd, edition, pooled_tgs, questions_of
+from benchtest.results.marks import Sheet, cost_usd, edition, pooled_tgs
 from benchtest.results.names import model_tails
 from benchtest.results.pass_rates import Difference, Score, compare_marks, pair_confidence, score
 from benchtest.results.recommendations import Recommendation, recommend
@@ -91,14 +91,6 @@ def quality(cells: Iterable[Cell]) -> Quality | None:
         recommendations=recommend(sheets),
         notes=tuple(notes),
     )
-
-
-def paired_difference(a: Cell, b: Cell) -> Difference | None:
-    """None when either is void, their questions, token cap or thinking differ, or they share no grade."""
-    if is_void(a) or is_void(b) or edition(a) != edition(b):
-        return None
-    ours, theirs = ({q.id: q.passed for q in questions_of(cell) if q.passed is not None} for cell in (a, b))
-    return compare_marks(ours, theirs)
 
 
 def _sheets(cells: Sequence[Cell]) -> tuple[list[Sheet], list[str]]:

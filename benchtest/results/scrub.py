@@ -16,6 +16,7 @@ from benchtest.config import load_config
 from benchtest.home import Home
 from benchtest.results.machines import is_local, remote_host
 from benchtest.results.records import Run
+from benchtest.text import MIN_SECRET_CHARS
 
 HIDDEN = "[removed]"
 # Values that benchtest chooses from a fixed set, and that a user called "done" or "ac" must not change.
@@ -25,10 +26,21 @@ _FIXED_KEYS = frozenset(
 )
 # These give nobody away, and replacing them would rename Phi-4-mini, llama-server or LM Studio.
 _ANONYMOUS_NAMES = frozenset(
-    {"root", "user", "localhost", "concurrent", "mac", "mini", "pro", "studio", "server", "llama", "mlx"}
+    {
+        "root",
+        "user",
+        "localhost",
+        "concurrent",
+        "mac",
+        "max",
+        "mini",
+        "pro",
+        "studio",
+        "server",
+        "llama",
+        "mlx",
+    }
 )
-# Shorter values, such as "1" or "EMPTY", are no secret, and would match all over the run.
-_MIN_KEY_CHARS = 6
 _SECRET_NAME = r"[\w-]{0,40}(?:key|token|secret|password|passwd|credentials?|authorization)"
 _PATTERNS = (
     (r"(?i)\b(bearer|basic) [\w.~+/=-]{16,}", rf"\1 {HIDDEN}"),
@@ -114,7 +126,7 @@ def _keys(home: Home, run: Run) -> Iterator[str]:
     for env in envs:
         for name, value in env.items():
             if (
-                len(value) >= _MIN_KEY_CHARS
+                len(value) >= MIN_SECRET_CHARS
                 and value not in placeholders
                 and (name in named or _is_secret(name))
             ):

@@ -9,6 +9,7 @@ from benchtest.results.flags import FLAGS
 from benchtest.results.groups import Group, Spread, summarise
 from benchtest.results.names import harness_name, model_tails
 from benchtest.results.records import Cell, Run
+from benchtest.text import clipped
 
 Table = tuple[tuple[str, ...], list[tuple[str, ...]]]
 
@@ -30,7 +31,7 @@ def result_table(run: Run) -> Table:
     if run.method is None and any(cell.repeat > 1 and not cell.anchor for cell in run.cells):
         return group_table(run)
     header, rows = cell_table(run)
-    return header, [(*row[:-1], _clipped(row[-1])) for row in rows]
+    return header, [(*row[:-1], clipped(row[-1], _MAX_NOTE_CHARS)) for row in rows]
 
 
 def cell_table(run: Run) -> Table:
@@ -92,7 +93,7 @@ def _cell_row(cell: Cell, models: Mapping[str, str]) -> tuple[str, ...]:
 
 def _group_row(group: Group, models: Mapping[str, str], errors: Mapping[str, str | None]) -> tuple[str, ...]:
     own_errors = dict.fromkeys(filter(None, map(errors.get, group.cell_ids)))
-    notes = [*_flag_labels(group.flags), *map(_clipped, own_errors)]
+    notes = [*_flag_labels(group.flags), *(clipped(error, _MAX_NOTE_CHARS) for error in own_errors)]
     return (
         *_who(group, models),
         f"{group.delivered}/{group.counted}" if group.counted else units.UNKNOWN,
@@ -107,7 +108,3 @@ def _median(group: Group, name: str) -> str:
 
 def _who(item: Cell | Group, models: Mapping[str, str]) -> tuple[str, ...]:
     return item.task, item.framework, models[item.model], harness_name(item.harness)
-
-
-def _clipped(text: str) -> str:
-    return text if len(text) <= _MAX_NOTE_CHARS else text[: _MAX_NOTE_CHARS - 1] + "…"

@@ -3,7 +3,7 @@ import random
 from dataclasses import replace
 
 from benchtest.results.details import BuildDetail, QuestionResult, SuiteDetail
-from benchtest.results.quality import paired_difference, quality
+from benchtest.results.quality import quality
 from benchtest.results.quality_table import quality_tables
 from benchtest.results.records import Call, Cell, Recipe
 
@@ -101,8 +101,7 @@ def test_other_questions_caps_or_thinking_are_never_pooled():
         found = quality([odd, cell("a", "10"), cell("b", "10")])
         assert [model.overall is None for model in found.models] == [False, False, True]
         assert "c.code.1" in found.notes[0]
-        assert paired_difference(cell("a", "10"), odd) is None
-    assert paired_difference(cell("a", "10"), cell("b", "11")).difference == -0.5
+    assert abs(quality([cell("a", "10"), cell("b", "11")]).comparisons[0].difference.difference) == 0.5
 
 
 def test_void_replaced_and_failed_cells_do_not_count_but_keep_their_row():
