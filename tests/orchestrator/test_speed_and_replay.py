@@ -44,7 +44,7 @@ def test_the_speed_task_keeps_cold_prompts_cold_and_skips_what_does_not_fit(run_
             (2000, True),
         ]
         for point in measured:
-            assert point.prompt_tokens == pytest.approx(point.depth_tokens, rel=0.4)
+            assert point.depth_tokens <= point.prompt_tokens <= 1.5 * point.depth_tokens
             assert point.cached_tokens > point.depth_tokens if point.cached else point.cached_tokens <= 1
         assert "context size" in too_deep.skipped
         assert too_deep.tgs is None
