@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from benchmarks.support import Figure
 from benchtest.chat.http import READ_BYTES, exchange
 from benchtest.machine.child import Child
-from benchtest.orchestrator.selfcheck import paced_server
+from benchtest.orchestrator.selfcheck import paced_server, truths
 from benchtest.tasks.prose import prose
 from tests.support.system import ROOT
 
@@ -31,12 +31,12 @@ def measure() -> Iterator[Figure]:
             for _ in range(ROUNDS):
                 for kind, through in urls.items():
                     before_s = _cpu_s(proxies.get(kind))
-                    times_s = _arrivals_s(through, model, tokens)
+                    times_s = _delays_s(through, url, model, tokens)
                     samples[kind].append((*times_s, _cpu_s(proxies.get(kind)) - before_s))
         direct, bare, meter = (
             [statistics.median(column) for column in zip(*rows, strict=True)] for rows in samples.values()
         )
-        for at, what in enumerate(("first token", "median token")):
+        for at, what in enumerate(("request", "reply")):
             added_ms, bare_ms = (1000 * (side[at] - direct[at]) for side in (meter, bare))
             yield Figure(
                 f"delay of the {what} at {tps} tok/s",
@@ -70,13 +70,14 @@ def _cpu_s(child: Child | None) -> float:
     return float(_line(child))
 
 
-def _arrivals_s(url: str, model: str, tokens: int) -> tuple[float, float]:
-    """When the first and the middle token reached the client, counted from before it connected."""
+def _delays_s(through: str, url: str, model: str, tokens: int) -> tuple[float, float]:
+    """The request's time on its way to the server, connecting included, and the first token's way back."""
     messages = [{"role": "user", "content": prose("overhead", 2000)}]
     body = json.dumps({"model": model, "stream": True, "max_tokens": tokens, "messages": messages}).encode()
-    times_s: list[float] = []
     started = time.perf_counter()
-    with exchange(f"{url}/chat/completions", body) as call:
-        while data := call.response.read1(READ_BYTES):
-            times_s += [time.perf_counter() - started] * data.count(b'"content"')
-    return times_s[0], times_s[tokens // 2]
+    with exchange(f"{through}/chat/completions", body) as call:
+        assert b'"content"' in call.response.read1(READ_BYTES)
+        arrived = time.perf_counter()
+        call.response.read()
+    truth = truths(url)[-1]
+    return truth.first_token_at - truth.ttft_s - started, arrived - truth.first_token_at

@@ -9,7 +9,7 @@ from __future__ import annotations
 import http.client
 import re
 
-LAST_CHUNK = b"0\r\n\r\n"
+_LAST_CHUNK = b"0\r\n\r\n"
 _SIZE_LINE = re.compile(rb"([0-9a-fA-F]{1,8})[^\n]{0,256}\n")
 _MAX_SIZE_LINE_BYTES = 300
 
@@ -59,4 +59,4 @@ class Framing:
         if not self._chunked:
             return b""
         rest_of_chunk = b"\r\n".rjust(min(self._left, 1024), b"\n")[-self._left :] if self._left else b""
-        return rest_of_chunk + (b"" if self._in_last_chunk else LAST_CHUNK[len(self._pending) :])
+        return rest_of_chunk + (b"" if self._in_last_chunk else _LAST_CHUNK[len(self._pending) :])

@@ -32,6 +32,8 @@ class Truth:
     prompt_tokens: int
     ttft_s: float
     tgs: float | None
+    first_token_at: float = 0
+    """By `time.perf_counter`, which all processes of a machine share."""
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -83,7 +85,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._send(_chunked(f"data: {json.dumps({'choices': [], 'usage': usage})}\n\n"))
         self._send(_chunked("data: [DONE]\n\n") + _chunked(""))
 
-    def _stream(self, stream: str, tokens: int, arrived: float) -> tuple[float, float | None]:
+    def _stream(self, stream: str, tokens: int, arrived: float) -> tuple[float, float | None, float]:
         tps, burst = self.server.tps, min(tokens, 4 if stream == "burst-4" else 1)
         if stream == "early-role":
             self._send(_event({"role": "assistant", "content": ""}))
@@ -102,7 +104,8 @@ class _Handler(BaseHTTPRequestHandler):
             last_at = time.perf_counter()
             first_at = first_at or last_at
             self._send(event)
-        return first_at - arrived, (tokens - burst) / (last_at - first_at) if tokens > burst else None
+        tgs = (tokens - burst) / (last_at - first_at) if tokens > burst else None
+        return first_at - arrived, tgs, first_at
 
     def _send(self, data: bytes) -> None:
         self.wfile.write(data)

@@ -16,14 +16,14 @@ from benchtest.chat.http import MAX_BODY_BYTES, READ_BYTES, TRANSPORT_ERRORS, Ex
 from benchtest.chat.reply import Reply
 from benchtest.chat.stream import ReplyParser
 from benchtest.chat.target import Json, Target
-from benchtest.meter.framing import LAST_CHUNK, Framing
+from benchtest.meter.framing import Framing
 from benchtest.meter.timing import Arrivals
 from benchtest.text import MIN_SECRET_CHARS
 
 # Pieces are stamped and forwarded at once, but parsed in batches, which takes a fraction of the CPU.
 PARSE_EVERY_S = 0.25
-# What is left of a `[DONE]` line that was split between two reads is shorter than this.
-_SHORT_BYTES = 16
+# How a piece ends in mid-stream, chunked or not. Any other may be the last, and so is parsed at once.
+_EVENT_ENDS = (b"}\n\n\r\n", b"}\n\n")
 
 
 class Relay:
@@ -50,7 +50,11 @@ class Relay:
         try:
             with exchange(url, body, headers=self._target.headers, cancel=self._cancel) as call:
                 self.sent_at, status = call.sent_at, call.response.status
-                if status != 200 or request.get("stream", client_streams) != client_streams:
+                if (
+                    status != 200
+                    or call.response.length == 0
+                    or request.get("stream", client_streams) != client_streams
+                ):
                     self._pass_whole(call.response, translator, client_streams)
                 elif translator:
                     self._pass_translated(call.response, translator)
@@ -80,17 +84,17 @@ class Relay:
         # A body of a stated length shows its end only when it is counted.
         parse_at, every_s = 0.0, PARSE_EVERY_S if call.response.length is None else 0
         read: Callable[[int], bytes] = call.response.fp.read1  # first, for what came with the headers
-        while not framing.ended and (data := read(READ_BYTES)):
+        while data := read(READ_BYTES):
             now, read = clock(), call.sock.recv
             try:
                 send(data)
             except OSError:
                 self._client_left = True
             unparsed.append((now, data))
-            if now >= parse_at or len(data) < _SHORT_BYTES or b"[DONE]" in data or data.endswith(LAST_CHUNK):
+            if now >= parse_at or not data.endswith(_EVENT_ENDS):
                 parse_at = now + every_s
                 self._parse()
-                if self._has_heard_enough():
+                if framing.ended or self._has_heard_enough():
                     break
         if self._parser.done or framing.ended:
             self._send(framing.closing())
