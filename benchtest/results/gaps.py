@@ -86,7 +86,7 @@ def _prefill(fast: Entry, slow: Entry) -> str | None:
     if not logs:
         return None
     rates = [units.rate(math.exp(log)) for log in logs]
-    return f"it reads prompts at {rates[0]} tok/s, against {rates[1]}"
+    return f"it reads new prompts at {rates[0]} tok/s, against {rates[1]}"
 
 
 def _both(fast: Entry, slow: Entry, read: Callable[[Cell], float | None]) -> tuple[float, float] | None:

@@ -243,7 +243,7 @@ def test_speed_is_ranked_on_the_depths_that_all_reached():
     )
     assert (
         verdict.reason
-        == "deep decodes 1.10× faster than shallow; it reads prompts at 297.5 tok/s, against 495.8."
+        == "deep decodes 1.10× faster than shallow; it reads new prompts at 297.5 tok/s, against 495.8."
     )
 
 
