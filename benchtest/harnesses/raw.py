@@ -61,7 +61,7 @@ class Raw:
         artifact = _save(context.cell_dir / assignment.job.artifact_name, text)
         whole = None if text == answer else _save(context.cell_dir / ANSWER_NAME, answer)
         return Delivery(
-            artifact=artifact,
+            artifact=artifact or (whole if assignment.job.accepts_prose else None),
             files=tuple(path for path in (artifact, whole) if path),
             truncated=reply.finish_reason == "length" or (bool(answer) and reply.error is not None),
             continuations=continuations,

@@ -53,6 +53,8 @@ class Job:
     """The file to deliver, such as `index.html` or `review.md`."""
     inputs: Mapping[str, bytes] = field(default_factory=dict)
     """Files by relative path: put in an agent's workspace, or in the prompt of a raw call."""
+    accepts_prose: bool = False
+    """A chat answer that holds no such file is the artifact itself: the prompt may ask for words."""
 
 
 @dataclass(frozen=True)

@@ -66,18 +66,22 @@ class BuildTask:
         )
 
     def qa(self, artifact: Path, *, truncated: bool = False) -> Qa:
-        return qa.score(
-            read_bytes(artifact).decode("utf-8-sig", "replace"), self.expected, truncated=truncated
-        )
+        text = read_bytes(artifact).decode("utf-8-sig", "replace")
+        expected = replace(self.expected, artifact=self._name_of(artifact))
+        return qa.score(text, expected, truncated=truncated)
 
     def examine(
         self, artifact: Path, config: Config, work_dir: Path, screenshot: Path | None, stop: Cancel
     ) -> Examination:
-        if not self.job.artifact_name.lower().endswith(PAGE_SUFFIXES):
+        if not self._name_of(artifact).lower().endswith(PAGE_SUFFIXES):
             screenshot = None
         if screenshot is None and CHECKS_FILE not in self.checklist.files:
             return Examination(not_checked=NO_CHECKS)
         return examine(self.checklist, artifact, find_browser(config), work_dir, screenshot, stop)
+
+    def _name_of(self, artifact: Path) -> str:
+        """The name that says what kind of file it should be."""
+        return artifact.name if self.job.accepts_prose else self.job.artifact_name
 
 
 def with_findings(detail: BuildDetail, found: Examination, screenshot: Path, home: Home) -> BuildDetail:
@@ -133,9 +137,8 @@ def load_build(ref: str, source: TaskSource) -> BuildTask | None:
         prompt=prompt,
         private=not is_built_in or prompt != folder.prompt,
     )
-    return BuildTask(
-        info, Job(prompt, folder.manifest.artifact, inputs), folder.manifest, Checklist(files, seed)
-    )
+    job = Job(prompt, folder.manifest.artifact, inputs, accepts_prose=task_id == "custom")
+    return BuildTask(info, job, folder.manifest, Checklist(files, seed))
 
 
 def _locate(ref: str, home: Home) -> Path | None:

@@ -41,6 +41,14 @@ def test_a_run_measures_scores_and_saves(cli, home):
     assert not (home.work / run["id"]).exists()
 
 
+def test_words_are_an_artifact_only_for_a_custom_prompt(run_plan, home):
+    with ScriptedServer(says("An old pond; a frog jumps in.")) as server:
+        run = run_plan(endpoints=[server.url], tasks=["custom", "hello"], prompts={"custom": "A haiku."})
+    custom, hello = run.cells
+    assert (custom.status, custom.detail.screenshot, hello.failure) == ("done", None, "no-artifact")
+    assert (home.root / custom.artifact).read_text() == "An old pond; a frog jumps in."
+
+
 def test_without_json_it_prints_a_table_and_the_verdict(cli, note):
     with ScriptedServer(says("A note \x1b[2J about nothing.")) as server:
         done = cli("run", "--endpoint", f"mine={server.url}", "--task", "note")

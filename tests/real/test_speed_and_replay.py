@@ -37,7 +37,7 @@ def test_a_replay_shows_what_the_prompt_cache_saves(cli, gguf, tmp_path):
     turns = [says(prose(str(turn), 64)[:64], "length" if turn < 3 else "stop") for turn in range(4)]
     with ScriptedServer(*turns) as server:
         flags = ("--endpoint", server.url, "--harness", "rawplus", "--prompt", prose("task", 1600))
-        recorded = cli.json("run", *flags, status=1)
+        recorded = cli.json("run", *flags)
     entries = [
         {"id": "llamacpp", "name": name, "model": gguf, "prompt_cache": name == "on"}
         for name in ("on", "off")

@@ -1,5 +1,6 @@
 import copy
 import json
+import os
 import random
 import re
 import sys
@@ -226,4 +227,5 @@ def fuzz(home, seed, rounds):
 
 
 def test_a_damaged_file_loads_or_is_refused_by_name(home):
-    assert 100 < fuzz(home, seed=1, rounds=1200) < 1100
+    rounds = int(os.environ.get("BENCHTEST_FUZZ_ROUNDS", 1200))
+    assert rounds / 12 < fuzz(home, seed=1, rounds=rounds) < rounds * 11 / 12
