@@ -102,8 +102,13 @@ def _store_rows(report: Report) -> Iterator[tuple[str, str, str]]:
 def _next_step(report: Report) -> str:
     if any(entry.found for entry in report.frameworks) and any(store.models for store in report.stores):
         return f"Next: `{'make run' if checkout() else 'benchtest serve'}` opens the dashboard."
-    command = "make demo" if checkout() else "benchtest starter"
-    return f"A benchmark needs one framework and one model. `{command}` installs a small pair."
+    lacking = "A benchmark needs one framework and one model."
+    if checkout():
+        return (
+            f"{lacking} `make demo` installs a small pair.\nIn this folder, "
+            "`benchtest` is `python3 -m benchtest`."
+        )
+    return f"{lacking} `benchtest starter` installs a small pair."
 
 
 def _section(title: str, rows: Iterable[Sequence[str]]) -> str:

@@ -16,7 +16,7 @@ _CONTEXT_SLACK_TOKENS = 16
 _MORE_CONTEXT = "Raise the context size, or use a harness with a smaller prompt."
 _NO_TOOLS = (
     "tools were offered and none was called, so it seems that the model or server cannot call tools. "
-    "Try a model whose chat template has them, or aider, hart or raw."
+    "Try a model whose chat template has them, or aider or raw."
 )
 
 

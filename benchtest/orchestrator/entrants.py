@@ -82,14 +82,16 @@ class Resolver:
         if entry.id not in known:
             raise InputError(f'There is no framework "{entry.id}". {suggest(entry.id, known)}')
         framework = known[entry.id]
-        refs = self._expand(entry.models or (self._default_model(framework),))
-        found = [self._local(framework, entry, ref, from_set) for ref, from_set in refs.items()]
         install = framework.probe(self._home)
+        missing = f"{install.problem} Fix: {install.fix}" if install.fix else install.problem
+        try:
+            refs = self._expand(entry.models or (self._default_model(framework),))
+            found = [self._local(framework, entry, ref, from_set) for ref, from_set in refs.items()]
+        except InputError as error:
+            raise InputError(f"{error}\n{missing}" if missing else str(error)) from None
+        # One that is running can be reused, wherever it is installed.
         if not install.found and any(local.reused_pids is None for local in found):
-            raise InputError(
-                f"{framework.name} is not ready: {install.problem or 'it is not installed'}. "
-                f"Fix: {install.fix}"
-            )
+            raise InputError(missing)
         return found
 
     def remotes_of(self, endpoint: Endpoint) -> list[Remote]:
