@@ -121,13 +121,14 @@ def _line_of(data: bytes, keys: KeyPath) -> int:
     return text.count("\n", 0, found) + 1
 
 
-def write_atomic(path: Path, content: str | bytes) -> None:
+def write_atomic(path: Path, content: str | bytes | Iterator[str]) -> None:
     """After a crash or a full disk, `path` holds either its old content or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}.tmp")
     try:
         with partial.open("wb") as file:
-            file.write(content.encode("utf-8", "replace") if isinstance(content, str) else content)
+            for part in (content,) if isinstance(content, (str, bytes)) else content:
+                file.write(part.encode("utf-8", "replace") if isinstance(part, str) else part)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

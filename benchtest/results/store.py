@@ -90,8 +90,17 @@ def load_run(home: Home, run_id: str) -> Run:
 
 def save_run(home: Home, run: Run) -> None:
     """Write the whole run, which then stands in for its journal."""
-    write_atomic(run_path(home, run.id), json.dumps(encode(run), indent=1) + "\n")
+    write_atomic(run_path(home, run.id), _as_json(run))
     journal_path(home, run.id).unlink(missing_ok=True)
+
+
+def _as_json(run: Run) -> Iterator[str]:
+    """A cell to a line, and one at a time: encoding a long run whole would double benchtest's memory."""
+    head = {key: value for key, value in encode(replace(run, cells=())).items() if key != "cells"}
+    yield json.dumps(head, indent=1).removesuffix("\n}") + ',\n "cells": ['
+    for number, cell in enumerate(run.cells):
+        yield f"{',' if number else ''}\n  {json.dumps(encode(cell))}"
+    yield "\n ]\n}\n"
 
 
 def append_cell(home: Home, run_id: str, cell: Cell) -> None:
