@@ -5,7 +5,7 @@ import pytest
 from benchtest.tasks.prose import prose
 from tests.support.scripted import ScriptedServer, says
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.timeout(900)]
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.real
 def test_make_demo_gives_real_numbers_and_writes_only_in_the_data_folder(home):
     home.config.write_text(json.dumps({"frameworks": {"mlxlm": {"port": free_port()}}}))
     done = subprocess.run(
-        ["make", "demo", f"PYTHON={sys.executable}"], cwd=ROOT, capture_output=True, text=True
+        ["make", "demo", f"PYTHON={sys.executable}", "ARGS="], cwd=ROOT, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
     (path,) = home.runs.glob("*.json")

@@ -1,6 +1,6 @@
 import pytest
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.timeout(1500)]
 
 
 def test_quick_compares_two_quantisations_on_llama_server(real, servers, cli):
