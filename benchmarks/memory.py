@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from benchmarks.support import Dashboard, Figure, dashboard, scratch_home
 from benchtest.chat.http import fetch
-from benchtest.machine.usage import tree_memory
+from benchtest.machine.child import output_of
 from benchtest.orchestrator.selfcheck import paced_server
 from benchtest.results.store import active_run_id, load_run
 
@@ -22,9 +22,8 @@ def measure() -> Iterator[Figure]:
 
 
 def resident_mb(page: Dashboard) -> float:
-    used = tree_memory([page.pid])
-    assert used
-    return used.rss_bytes / 1e6
+    """Without its children's supervisors, whose pages are largely shared and would count twice."""
+    return int(output_of(["ps", "-o", "rss=", "-p", str(page.pid)]) or "") * 1024 / 1e6
 
 
 def _peak_mb(tokens: int) -> float:
