@@ -101,14 +101,14 @@ class Relay:
 
     def _pass_translated(self, response: http.client.HTTPResponse, translator: anthropic.Translator) -> None:
         self._send(_head(200, response.getheader("Content-Type", "application/json"), None))
-        data = b"..."
-        while data and not self._has_heard_enough():
+        while not self._has_heard_enough():
             data = response.read1(READ_BYTES)
-            self._unparsed.append(
-                (time.perf_counter(), translator.feed(data) if data else translator.finish())
-            )
-            self._send(self._unparsed[-1][1])
+            now, translated = time.perf_counter(), translator.feed(data) if data else translator.finish()
+            self._send(translated)
+            self._unparsed.append((now, translated))
             self._parse()
+            if not data:
+                break
 
     def _has_heard_enough(self) -> bool:
         """A client may leave after the finish reason, with the usage still to come."""

@@ -12,7 +12,7 @@ from benchtest.machine.facts import Conditions
 from benchtest.machine.watch import condition_flags
 from benchtest.meter.text import message_text
 from benchtest.orchestrator.diagnose import Diagnosis, diagnose_build
-from benchtest.orchestrator.entrants import Entrant, Local, Remote
+from benchtest.orchestrator.entrants import Entrant, Local
 from benchtest.orchestrator.prepare import Prepared
 from benchtest.orchestrator.schedule import Slot
 from benchtest.orchestrator.session import KEPT_FAILING, STOPPED, TIMED_OUT, CellSession
@@ -165,14 +165,10 @@ def _recipe(recipe: Recipe, session: CellSession, calls: tuple[Call, ...]) -> Re
 def _cost_usd(cell: Cell, entrant: Entrant) -> float | None:
     if isinstance(entrant, Local) or cell.prompt_tokens is None or cell.output_tokens is None:
         return None
-    return _priced(entrant, cell.prompt_tokens, cell.output_tokens)
-
-
-def _priced(remote: Remote, prompt_tokens: int, output_tokens: int) -> float | None:
-    prices = (remote.endpoint.input_usd_per_mtok, remote.endpoint.output_usd_per_mtok)
+    prices = (entrant.endpoint.input_usd_per_mtok, entrant.endpoint.output_usd_per_mtok)
     if prices == (None, None):
         return None
-    return round(((prices[0] or 0) * prompt_tokens + (prices[1] or 0) * output_tokens) / 1e6, 8)
+    return round(((prices[0] or 0) * cell.prompt_tokens + (prices[1] or 0) * cell.output_tokens) / 1e6, 8)
 
 
 def _is_on_this_machine(server: Server) -> bool:
