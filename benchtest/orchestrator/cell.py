@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import ipaddress
 import time
 from dataclasses import replace
-from urllib.parse import urlsplit
 
 from benchtest.frameworks.server import Server
 from benchtest.machine.facts import Conditions
@@ -18,6 +16,7 @@ from benchtest.orchestrator.schedule import Slot
 from benchtest.orchestrator.session import KEPT_FAILING, STOPPED, TIMED_OUT, CellSession
 from benchtest.results.details import BuildDetail
 from benchtest.results.figures import with_figures
+from benchtest.results.machines import remote_host
 from benchtest.results.records import Call, Cell, Recipe
 from benchtest.tasks.base import Outcome
 
@@ -61,7 +60,7 @@ def measured(cell: Cell, session: CellSession, outcome: Outcome, server: Server,
     """`cell`, which has its names and recipe, with all that the session measured and the task concluded."""
     context, peak, calls = session.context, session.watch.peak, session.meter.calls
     conditions = session.watch.conditions
-    if not _is_on_this_machine(server):
+    if remote_host(server.target.base_url):  # this machine's heat and load say nothing about that one
         conditions = Conditions(slept_s=conditions.slept_s)
     cell = replace(
         cell,
@@ -169,11 +168,3 @@ def _cost_usd(cell: Cell, entrant: Entrant) -> float | None:
     if prices == (None, None):
         return None
     return round(((prices[0] or 0) * cell.prompt_tokens + (prices[1] or 0) * cell.output_tokens) / 1e6, 8)
-
-
-def _is_on_this_machine(server: Server) -> bool:
-    host = urlsplit(server.target.base_url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
