@@ -13,6 +13,7 @@ from tests.support.system import ROOT
 
 DEFAULT = (
     "accuracy",
+    "protocols",
     "rates",
     "peers",
     "overhead",

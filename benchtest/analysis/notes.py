@@ -12,6 +12,7 @@ from benchtest.analysis.names import model_tails
 from benchtest.analysis.ranking import Ranking
 from benchtest.analysis.reasons import unranked, why_out
 from benchtest.analysis.stats import ratio_of
+from benchtest.chat.protocols.route import PROTOCOLS
 from benchtest.option_values import option_text
 from benchtest.records.run import Cell, Recipe
 from benchtest.text import MOST_LISTED, grouped, listed
@@ -94,6 +95,12 @@ def _differences(first: Entry, second: Entry, has_handicaps: bool) -> Iterator[s
         if ours != theirs and key not in chosen:
             differing = f"{ours} for {first.who.framework}, and {theirs} for {second.who.framework}"
             yield f"They differ in {key.replace('_', ' ')}: {differing}."
+    if a.protocol and a.protocol == b.protocol and a.translated != b.translated:
+        translated, passed = (first, second) if a.translated else (second, first)
+        yield (
+            f"benchtest translated {PROTOCOLS[a.protocol].title} for {translated.who.framework}, "
+            f"and passed it through to {passed.who.framework}."
+        )
     if _have_other_weights(a, b):
         yield "They ran different weights, so this is not the frameworks alone."
 

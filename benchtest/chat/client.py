@@ -1,4 +1,4 @@
-"""Sends one chat request, written in OpenAI's form, and returns the reply."""
+"""Sends one request, and returns the reply."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ from collections.abc import Callable, Mapping
 
 from benchtest.cancel import Cancel
 from benchtest.chat.http import READ_BYTES, TRANSPORT_ERRORS, exchange
-from benchtest.chat.protocols.route import route
+from benchtest.chat.protocols.base import WireProtocol
+from benchtest.chat.protocols.route import CHAT, route
 from benchtest.chat.reply import Reply
-from benchtest.chat.stream import Delta, ReplyParser
+from benchtest.chat.stream import Delta
 from benchtest.chat.target import Json, Target
 
 
@@ -36,21 +37,22 @@ def send(
     cancel: Cancel | None = None,
     headers: Mapping[str, str] | None = None,
     timeout_s: float | None = None,
+    protocol: WireProtocol = CHAT,
 ) -> Reply:
-    """In the target's protocol. A failure is the reply's `error`, never an exception.
+    """`request` is in `protocol`. A failure is the reply's `error`, never an exception.
 
     The target's other quirks are not applied: that is the meter's job.
     """
     if cancel and cancel.reason:  # or a connection attempt, which nothing interrupts, would be made first
         return Reply(error=cancel.reason)
-    url, body, translator = route(target, {"model": target.model, **request})
-    parser = ReplyParser()
+    way = route(target, {"model": target.model, **request}, protocol)
+    parser, translator = way.parser(), way.translator
     status = broken = None
     try:
         with exchange(
-            url,
-            json.dumps(body).encode(),
-            headers={**target.headers, **(headers or {})},
+            way.url,
+            json.dumps(way.body).encode(),
+            headers={**target.headers_for(protocol.name), **(headers or {})},
             timeout_s=timeout_s,
             cancel=cancel,
         ) as call:

@@ -1,9 +1,10 @@
-"""Parses a chat completion, streamed or whole, from bytes cut anywhere. It never raises."""
+"""Parses a reply, streamed or whole, from bytes cut anywhere. It never raises."""
 
 from __future__ import annotations
 
 import io
 import json
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -26,15 +27,29 @@ _SKIPPED_LINES = (b":", b"event:", b"id:", b"retry:")
 _decode_json = json.JSONDecoder().raw_decode  # a third quicker than `json.loads`, and it runs for every token
 
 
+Reader = Callable[[Json], Iterable[Json | None]]
+"""Gives an event, or a whole reply, of another protocol as chat chunks. None ends the reply."""
+
+
+class CallPiece(NamedTuple):
+    number: int
+    id: str
+    name: str
+    arguments: str
+    """Only what is new."""
+
+
 class Delta(NamedTuple):
     """Some generated text; never empty."""
 
     kind: Literal["content", "reasoning", "tool"]
     text: str
+    call: CallPiece | None = None
 
 
 @dataclass
 class _PartialCall:
+    number: int
     index: object
     id: str
     name: str = ""
@@ -43,10 +58,13 @@ class _PartialCall:
 
 
 class ReplyParser:
-    def __init__(self) -> None:
+    def __init__(self, reader: Reader | None = None) -> None:
+        self._reader = reader
         self.done = False
         """Nothing more is to be read: the stream said so, or broke a limit."""
         self.streamed = False
+        self.opened = False
+        """An event has come that is more than a keep-alive."""
         self.counted = 0
         """The output tokens so far, from a server that says so on its chunks."""
         self._pending = bytearray()
@@ -95,8 +113,8 @@ class ReplyParser:
         self.feed(b"\n")
         body = _load(self._body)
         if isinstance(body, dict):
-            self._event(body, [])
-            self._ended = self._ended or bool(body.get("choices"))
+            self._read(body, [])
+            self._ended = self._ended or (self._reader is None and bool(body.get("choices")))
         if self._handed_off:  # none of it may be counted, timed or graded
             return Reply(http_status=http_status, error=HANDED_OFF, streamed=self.streamed)
         text = self._body.decode(errors="replace").strip()[:500]
@@ -132,7 +150,7 @@ class ReplyParser:
             self.streamed = True
             event = _load(line[5:])
             if isinstance(event, dict):
-                self._event(event, deltas)
+                self._read(event, deltas)
             elif (payload := line[5:].strip()) == b"[DONE]":
                 self.done = self._ended = True
             elif payload.startswith(b"{") and payload.endswith(b"}"):
@@ -143,6 +161,14 @@ class ReplyParser:
             self._body += line + b"\n"
         elif isinstance(event := _load(line.removeprefix(b"error:")), dict):
             self._event({"error": event} if line.startswith(b"error:") else event, deltas)
+
+    def _read(self, event: Json, deltas: list[Delta]) -> None:
+        for chunk in self._reader(event) if self._reader else (event,):
+            self.opened = True
+            if chunk is None:
+                self.done = self._ended = True
+            else:
+                self._event(chunk, deltas)
 
     def _event(self, event: Json, deltas: list[Delta]) -> None:
         choices = event.get("choices")
@@ -181,9 +207,9 @@ class ReplyParser:
             self._write("content", text, deltas)
         if (fragments := delta.get("tool_calls")) and isinstance(fragments, list):
             for fragment in fragments:
-                if isinstance(fragment, dict) and (text := self._tool_fragment(fragment)):
-                    self._chars += len(text)
-                    deltas.append(Delta("tool", text))
+                if isinstance(fragment, dict) and (piece := self._tool_fragment(fragment)):
+                    self._chars += len(piece.text)
+                    deltas.append(piece)
         # A keep-alive chunk names a model too, so only a chunk with text is believed.
         if self._model is None and len(deltas) > known and isinstance(event.get("model"), str):
             self._model = event["model"]
@@ -198,7 +224,7 @@ class ReplyParser:
                     is_thought = isinstance(part, dict) and part.get("type") in ("thinking", "reasoning")
                     self._write("reasoning" if is_thought else kind, words, deltas)
 
-    def _tool_fragment(self, fragment: Json) -> str:
+    def _tool_fragment(self, fragment: Json) -> Delta | None:
         function = fragment["function"] if isinstance(fragment.get("function"), dict) else {}
         index, call_id, name = fragment.get("index"), _text(fragment.get("id")), _text(function.get("name"))
         arguments = function.get("arguments")
@@ -206,18 +232,19 @@ class ReplyParser:
         if arguments.startswith("{") and any(
             _repeats(c, index, call_id, name, arguments) for c in self._calls
         ):
-            return ""
+            return None
         call = next((c for c in reversed(self._calls) if index is None or c.index == index), None)
         if call is None or _starts_another(call, call_id, name):
             if len(self._calls) >= MAX_TOOL_CALLS:
                 self._give_up(f"the server sent over {MAX_TOOL_CALLS} tool calls in one reply")
-                return ""
-            call = _PartialCall(index, call_id)
+                return None
+            call = _PartialCall(len(self._calls), index, call_id)
             self._calls.append(call)
         new_name = "" if call.name else name
         call.id, call.name = call.id or call_id, call.name or name
         call.pieces += bool(call.arguments.write(arguments))
-        return new_name + arguments
+        piece = CallPiece(call.number, call.id, call.name, arguments)
+        return Delta("tool", new_name + arguments, piece) if new_name or arguments else None
 
 
 def _repeats(call: _PartialCall, index: object, call_id: str, name: str, arguments: str) -> bool:

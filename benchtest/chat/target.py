@@ -6,11 +6,16 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Json = dict[str, Any]
+ProtocolName = Literal["chat", "messages", "responses"]
 
 
 @dataclass(frozen=True)
 class Quirks:
     protocol: Literal["openai", "anthropic"] = "openai"
+    may_speak: tuple[ProtocolName, ...] = ("messages", "responses")
+    """Worth trying besides `protocol`: the server may have the route, and would heed the keys below on it."""
+    also_speaks: tuple[ProtocolName, ...] = ()
+    """Those that a warm-up has proved. The meter passes them through."""
     has_ollama_route: bool = False
     """Requests with tools go to `/api/chat`, for the server's timings."""
     streams: bool = True
@@ -73,6 +78,11 @@ class Target:
 
     @property
     def headers(self) -> dict[str, str]:
-        if self.quirks.protocol == "anthropic":
-            return {"anthropic-version": "2023-06-01", **({"x-api-key": self.key} if self.key else {})}
-        return {"Authorization": f"Bearer {self.key}"} if self.key else {}
+        return self.headers_for("chat")
+
+    def headers_for(self, protocol: ProtocolName) -> dict[str, str]:
+        is_anthropic = self.quirks.protocol == "anthropic"
+        headers = {"Authorization": f"Bearer {self.key}"} if self.key and not is_anthropic else {}
+        if is_anthropic or protocol == "messages":
+            headers |= {"anthropic-version": "2023-06-01", **({"x-api-key": self.key} if self.key else {})}
+        return headers

@@ -8,10 +8,14 @@ from typing import Any
 
 from benchtest.cancel import Cancel
 from benchtest.chat.client import send
-from benchtest.chat.protocols import anthropic
+from benchtest.chat.protocols.base import WireProtocol
+from benchtest.chat.protocols.messages_request import MIN_THINKING_TOKENS
+from benchtest.chat.protocols.route import CHAT, PROTOCOLS
 from benchtest.chat.reply import Reply
 from benchtest.chat.target import Json, Target
 from benchtest.chat.thinking import split
+from benchtest.meter.request import RequestPolicy, adjust
+from benchtest.records.plan import Settings
 
 WARMUP_TOKENS = 8
 # Long enough to take the batched prefill path, whose kernels are compiled on first use.
@@ -24,6 +28,7 @@ _WARMUP_PROMPT_TOKENS = 37 + 5
 # Fewer are role markers, and the error of that count.
 _MIN_PREAMBLE_TOKENS = 16
 _MAX_PREAMBLE_TOKENS = 128
+_MIN_RESPONSES_TOKENS = 16  # the smallest cap that OpenAI takes on that route
 NOT_STREAMED = (
     "The server does not stream, so replies are asked for whole: TTFT, TGS and PP cannot be measured, "
     "and wall time, TPS and token counts can."
@@ -61,10 +66,10 @@ class Terms:
     notes: tuple[str, ...] = ()
 
 
-def ask(target: Target, request: Json, cancel: Cancel) -> WarmupReply:
+def ask(target: Target, request: Json, cancel: Cancel, protocol: WireProtocol = CHAT) -> WarmupReply:
     """One request outside any cell."""
     began = time.monotonic()
-    reply = send(target, request, cancel=cancel, headers={"X-Benchtest-Warmup": "1"})
+    reply = send(target, request, cancel=cancel, headers={"X-Benchtest-Warmup": "1"}, protocol=protocol)
     return WarmupReply(reply, time.monotonic() - began)
 
 
@@ -72,7 +77,7 @@ def request_for(target: Target, prompt: str, max_tokens: int, thinking: bool = F
     """With every key that the meter would send this target."""
     quirks = target.quirks
     if thinking and quirks.protocol == "anthropic":
-        max_tokens += anthropic.MIN_THINKING_TOKENS
+        max_tokens += MIN_THINKING_TOKENS
     request = {
         "messages": [{"role": "user", "content": prompt}],
         quirks.max_tokens_key: max_tokens,
@@ -116,6 +121,24 @@ def negotiate(target: Target, cancel: Cancel, thinking: bool, max_tokens: int = 
         elif not tried.refused:
             return Terms(tried, target)
     return _terms(answer, bare, target, thinking)
+
+
+def prove_protocols(target: Target, settings: Settings, cancel: Cancel) -> Target:
+    """Tries each protocol that the server may speak, with the keys that the meter would send.
+
+    An older version may lack the route, or refuse a setting on it. Either way the meter then translates.
+    """
+    quirks, policy = target.quirks, RequestPolicy(settings, _MIN_RESPONSES_TOKENS)
+
+    def is_spoken(protocol: WireProtocol) -> bool:
+        request = {protocol.turns_key: [{"role": "user", "content": "Hi"}], "stream": True}
+        reply = ask(target, adjust(request, target, policy, protocol)[0], cancel, protocol).reply
+        return reply.streamed and reply.finish_reason is not None and not reply.error
+
+    tried = quirks.may_speak if quirks.streams and quirks.protocol == "openai" else ()
+    return _with(
+        target, may_speak=(), also_speaks=tuple(name for name in tried if is_spoken(PROTOCOLS[name]))
+    )
 
 
 def restore_preamble(target: Target, cancel: Cancel) -> None:

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from benchtest.chat.stream import ReplyParser
+from benchtest.chat.stream import Delta, ReplyParser
 
 # Past this many, reads are still counted, but their times and text are not kept apart.
 MAX_READS = 2**17
@@ -23,8 +23,10 @@ class Read(NamedTuple):
 class Arrivals:
     """Times count from when the request was sent."""
 
-    def __init__(self) -> None:
-        self.parser = ReplyParser()
+    def __init__(self, parser: ReplyParser | None = None) -> None:
+        self.parser = parser or ReplyParser()
+        self.unwritten: list[Delta] | None = None
+        """Given a list, it gathers the deltas there, for a client that speaks another protocol."""
         self.reads: list[Read] = []
         """Those that brought text or a higher count."""
         self._first_event_s: float | None = None
@@ -58,9 +60,11 @@ class Arrivals:
     def _note(self, at_s: float, data: bytes) -> str:
         parser = self.parser
         deltas = parser.feed(data)
+        if self.unwritten is not None:
+            self.unwritten += deltas
         text = deltas[0].text if len(deltas) == 1 else "".join(delta.text for delta in deltas)
         if self.first_answer_s is None:
-            if self._first_event_s is None and parser.streamed:
+            if self._first_event_s is None and parser.streamed and parser.opened:
                 self._first_event_s = at_s
             if deltas:
                 self.first_kind = self.first_kind or deltas[0].kind

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from benchtest.chat import thinking
 from benchtest.chat.reply import Reply
-from benchtest.chat.target import Json, Quirks
+from benchtest.chat.target import Json, ProtocolName, Quirks
 from benchtest.meter.arrivals import Arrivals
 from benchtest.meter.request import RequestPolicy
 from benchtest.meter.review import Entry, reviewed
@@ -40,7 +40,7 @@ class Observed:
     cold: bool
     """No earlier prompt opened like this one."""
     request: Json
-    """As the client sent it."""
+    """As the client sent it, in the form of chat completions."""
     reply: Reply
     arrivals: Arrivals
     streamed: bool
@@ -48,6 +48,8 @@ class Observed:
     """Ended by the cap, by Stop or by the client, which is no fault of the server's."""
     start_s: float
     duration_s: float
+    protocol: ProtocolName = "chat"
+    translated: bool = False
 
 
 class Ledger:
@@ -106,6 +108,8 @@ class Ledger:
             request_chars=sum(map(len, texts)) + len(tools_text),
             server=server_timings(reply.extras, self._timing_keys),
             flags=tuple(slug for slug, raised in flags.items() if raised),
+            protocol=seen.protocol,
+            translated=seen.translated,
         )
         call, span, arrivals = with_own_tokens(call), None, seen.arrivals
         if seen.streamed and not call.error:
@@ -139,7 +143,7 @@ class Ledger:
         if not (seen.cold or self._salted):  # another cell may have sent the same
             return 1, 0
         # The template's preamble has been cached since the warm-up, unless a system message replaces it.
-        has_system = seen.request["messages"][0].get("role") in ("system", "developer")
+        has_system = any(m.get("role") in ("system", "developer") for m in seen.request["messages"][:1])
         preamble = 0 if has_system or seen.request.get("tools") else self._quirks.preamble_tokens
         if kept:
             return share, max(kept, preamble)

@@ -1,8 +1,8 @@
 """A server whose true speed is known, for `selfcheck` and the benchmarks. It is not a model.
 
-The model name chooses the stream: `plain`, `early-role`, `burst-4` or `reasoning`. What each reply really
-achieved, which on a busy machine is not what was asked, is served at /truth. Run as a program, with the
-tokens per second as its argument, it prints its URL.
+The model name chooses the stream: `plain`, `early-role`, `burst-4` or `reasoning`, in any of the three
+protocols. What each reply really achieved, which on a busy machine is not what was asked, is served at
+/truth. Run as a program, with the tokens per second as its argument, it prints its URL.
 """
 
 from __future__ import annotations
@@ -17,7 +17,10 @@ from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any
 
-from benchtest.chat.target import Json
+from benchtest.chat.protocols.route import protocol_at
+from benchtest.chat.protocols.writer import Writer
+from benchtest.chat.reply import Reply, Usage
+from benchtest.chat.stream import Delta
 
 STREAMS = ("plain", "early-role", "burst-4", "reasoning")
 DEFAULT_TOKENS = 200
@@ -59,45 +62,41 @@ class _PacedHandler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         arrived = time.perf_counter()
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if self.path != "/v1/chat/completions":
+        if not (protocol := protocol_at(self.path)):
             return self.send_error(404)
+        writer, request = protocol.writer(request), protocol.to_chat(request)
         tokens = request.get("max_tokens") or request.get("max_completion_tokens") or DEFAULT_TOKENS
         prompt_tokens = sum(len(str(message["content"]).split()) for message in request["messages"])
-        usage = {
-            "prompt_tokens": prompt_tokens,
-            "completion_tokens": tokens,
-            "total_tokens": prompt_tokens + tokens,
-            "prompt_tokens_details": {"cached_tokens": 0},
-        }
         if not request.get("stream"):
-            choice = {
-                "index": 0,
-                "message": {"role": "assistant", "content": "ready"},
-                "finish_reason": "stop",
-            }
-            return self._send_json({"choices": [choice], "usage": {**usage, "completion_tokens": 1}})
+            return self._send_json(writer.whole(Reply("ready", usage=Usage(prompt_tokens, 0, 1))))
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
-        self.server.truths.append(Truth(prompt_tokens, *self._stream(request["model"], tokens, arrived)))
-        self._send(_event({}, "length"))
-        self._send(_chunked(f"data: {json.dumps({'choices': [], 'usage': usage})}\n\n"))
-        self._send(_chunked("data: [DONE]\n\n") + _chunked(""))
+        self.server.truths.append(
+            Truth(prompt_tokens, *self._stream(writer, request["model"], tokens, arrived))
+        )
+        ending = writer.end(Reply(finish_reason="length", usage=Usage(prompt_tokens, 0, tokens)))
+        self._send(_chunked(ending) + _chunked(b""))
 
-    def _stream(self, stream: str, tokens: int, arrived: float) -> tuple[float, float | None, float]:
+    def _stream(
+        self, writer: Writer, stream: str, tokens: int, arrived: float
+    ) -> tuple[float, float | None, float]:
         tps, burst = self.server.tps, min(tokens, 4 if stream == "burst-4" else 1)
+        opening = writer.begin()
         if stream == "early-role":
-            self._send(_event({"role": "assistant", "content": ""}))
+            self._send(_chunked(opening))
+            opening = b""
             while time.perf_counter() + _KEEP_ALIVE_S < arrived + TTFT_S:
-                self._send(_chunked(": keep-alive\n\n"))
+                self._send(_chunked(writer.keep_alive()))
                 time.sleep(_KEEP_ALIVE_S)
         rng, words = random.Random(tokens), _WORDS.split()
         first_at = last_at = 0.0
         for sent in range(0, tokens, burst):
             size = min(burst, tokens - sent)
-            field = "reasoning_content" if stream == "reasoning" and sent < tokens // 2 else "content"
-            event = _event({field: "".join(f" {word}" for word in rng.choices(words, k=size))})
+            text = "".join(f" {word}" for word in rng.choices(words, k=size))
+            delta = Delta("reasoning" if stream == "reasoning" and sent < tokens // 2 else "content", text)
+            event, opening = _chunked(opening + writer.write([delta])), b""
             # From the request's arrival, so that one late write delays no other.
             if (early_s := arrived + TTFT_S + (sent + size - burst) / tps - time.perf_counter()) > 0:
                 time.sleep(early_s)
@@ -119,20 +118,8 @@ class _PacedHandler(BaseHTTPRequestHandler):
         self._send(body)
 
 
-def _event(delta: Json, finish_reason: str | None = None) -> bytes:
-    choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
-    event = {
-        "id": "paced",
-        "object": "chat.completion.chunk",
-        "created": 0,
-        "model": "paced",
-        "choices": [choice],
-    }
-    return _chunked(f"data: {json.dumps(event)}\n\n")
-
-
-def _chunked(text: str) -> bytes:
-    return b"%x\r\n%b\r\n" % (len(text), text.encode())
+def _chunked(data: bytes) -> bytes:
+    return b"%x\r\n%b\r\n" % (len(data), data)
 
 
 class PacedServer(ThreadingTCPServer):

@@ -4,34 +4,45 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import json
 import socket
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from email.message import Message
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from benchtest.cancel import Cancel
 from benchtest.chat.client import complete
+from benchtest.chat.protocols.base import WireProtocol
+from benchtest.chat.protocols.route import (
+    CHAT,
+    MESSAGES,
+    PROTOCOLS,
+    RESPONSES,
+    protocol_at,
+    route,
+    server_protocol,
+)
 from benchtest.chat.reply import Reply
 from benchtest.chat.target import Json, Target
 from benchtest.errors import InputError
 from benchtest.files import parse_json
-from benchtest.meter.arrivals import Arrivals
+from benchtest.meter import side_routes
 from benchtest.meter.ledger import Ledger, Observed
-from benchtest.meter.relay import Relay, error_body, whole_response
-from benchtest.meter.request import RequestPolicy, adjust, problem_with
+from benchtest.meter.relay import Relay, json_response, whole_response
+from benchtest.meter.request import RequestPolicy, adjust
 from benchtest.meter.trace import TraceWriter
 from benchtest.records.run import Call
+from benchtest.text import listed
 
 MAX_REQUEST_BYTES = 32 * 2**20
 MAX_CONNECTIONS = 256
 TAIL_CHARS = 3000
 _TICKET_HEADER = "X-Benchtest-Ticket"
+_BETA_HEADER = "anthropic-beta"
 
 
 class _Ticket:
@@ -67,6 +78,8 @@ class Meter:
         """Each change made to requests, in the order first made."""
         self.first_request: Json | None = None
         self.last_reply: Reply | None = None
+        self.refusal: str | None = None
+        """Why the meter itself turned a request down, if no call has begun since."""
         self.tail = ""
         self.streamed_chars = 0
 
@@ -136,45 +149,55 @@ class Meter:
         with connection, self._closing.calling(hang_up), contextlib.suppress(OSError):
             _Handler(connection, address, self)  # type: ignore[arg-type]
 
-    def _post(self, path: str, body: bytes, client: socket.socket, ticket_name: str) -> None:
-        ticket = self._tickets.pop(ticket_name, None) or _Ticket("", cold=False)
+    def _post(self, protocol: WireProtocol, request: Json, client: socket.socket, headers: Message) -> None:
+        ticket = self._tickets.pop(headers.get(_TICKET_HEADER, ""), None) or _Ticket("", cold=False)
+        self.refusal = None
         try:
-            ticket.call = self._record(self._observe(path, body, client, ticket))
+            ticket.call = self._record(self._observe(protocol, request, client, headers, ticket), request)
             self._on_call(ticket.call)
         finally:
             ticket.closed.set()
 
-    def _observe(self, path: str, body: bytes, client: socket.socket, ticket: _Ticket) -> Observed:
-        index = next(self._indexes)
-        request, problem = _read_request(path, body)
-        if problem:
-            with contextlib.suppress(OSError):
-                client.sendall(whole_response(400, error_body(problem)))
-            reply, start_s = Reply(http_status=400, error=problem), time.perf_counter() - self.origin
-            return Observed(index, ticket.label, False, {}, reply, Arrivals(), False, False, start_s, 0)
-        sent, changes = adjust(request, self._upstream, self._policy)
-        self.changes.update(dict.fromkeys(changes))
-        relay = Relay(self._upstream, client, self._closing, self._add_text)
-        reply = relay.run(sent, client_streams=bool(request.get("stream")))
+    def _observe(
+        self, protocol: WireProtocol, request: Json, client: socket.socket, headers: Message, ticket: _Ticket
+    ) -> Observed:
+        index, quirks = next(self._indexes), self._upstream.quirks
+        spoken = server_protocol(quirks, protocol)
+        # What is translated is adjusted as a chat request. The rest is read as one only after the reply.
+        form = protocol if spoken is protocol else CHAT
+        given = request if spoken is protocol else protocol.to_chat(request)
+        sent, changes = adjust(given, self._upstream, self._policy, form)
+        way = route(self._upstream, sent, form)
+        relay = Relay(self._upstream, way, client, self._closing, self._add_text)
+        betas = headers.get_all(_BETA_HEADER) if form is MESSAGES else None
+        reply = relay.run(protocol, request, {_BETA_HEADER: ",".join(betas)} if betas else {})
         with contextlib.suppress(OSError):
             client.shutdown(socket.SHUT_WR)  # the client need not wait for the bookkeeping
-        if relay.is_rerouted:
-            self.changes["sent requests with tools to /api/chat, which gives the server's timings"] = None
+        if spoken is not protocol:
+            changes.insert(0, f"translated {protocol.title} to {spoken.title}")
+            changes += (f"left out the tool {name[:80]}" for name in protocol.lost_in_chat(request))
+        if way.url.endswith("/api/chat"):
+            changes.append("sent requests with tools to /api/chat, which gives the server's timings")
+        self.changes.update(dict.fromkeys(changes))
+        if form is RESPONSES and quirks.kept_tokens and not reply.usage.cached_tokens:
+            reply = replace(reply, usage=replace(reply.usage, cached_tokens=None))  # the 0 is the protocol's
         self._add_text("\n\n" if relay.arrivals.first_kind else "")
         return Observed(
             index=index,
             label=ticket.label,
             cold=ticket.cold,
-            request=request,
+            request=form.to_chat(given),
             reply=reply,
             arrivals=relay.arrivals,
             streamed=relay.streamed,
             interrupted=relay.interrupted,
             start_s=relay.sent_at - self.origin,
             duration_s=relay.ended_at - relay.sent_at,
+            protocol=protocol.name,
+            translated=spoken is not protocol,
         )
 
-    def _record(self, seen: Observed) -> Call:
+    def _record(self, seen: Observed, original: Json) -> Call:
         with self._lock:
             call = self._ledger.enter(seen)
             self.last_reply = seen.reply
@@ -182,7 +205,7 @@ class Meter:
                 self.first_request = seen.request
             try:
                 if self._trace:
-                    self._trace.add(seen.index, seen.request, seen.reply)
+                    self._trace.add(seen.index, original, seen.reply, PROTOCOLS[seen.protocol])
             except OSError:  # the measurement matters more; a replay notices that calls are missing
                 self._trace = None
         return call
@@ -197,16 +220,6 @@ def _plain_name(model: str) -> str:
     return "model" if model.startswith("/") or not model else model
 
 
-def _read_request(path: str, body: bytes) -> tuple[Json, str | None]:
-    if not urlsplit(path).path.endswith("/chat/completions"):
-        return {}, f"the agent asked for {path[:80]}, but only /v1/chat/completions is metered"
-    try:
-        request = parse_json(body, "the request")
-    except InputError as error:
-        return {}, str(error)
-    return request, problem_with(request)
-
-
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -215,35 +228,68 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, format: str, *args: Any) -> None:
         """The record of calls is the log."""
 
-    def do_GET(self) -> None:
+    def do_HEAD(self) -> None:
         if self._is_allowed():
-            models = {"object": "list", "data": [{"id": self.server.target.model, "object": "model"}]}
-            found = self.path.endswith("/models")
-            self._answer(
-                200 if found else 404, json.dumps(models).encode() if found else error_body("no route")
-            )
+            self.wfile.write(whole_response(200, b""))
 
-    def do_POST(self) -> None:
+    def do_GET(self) -> None:
         if not self._is_allowed():
             return
+        if "Upgrade" in self.headers:  # on this status Codex does without its WebSocket
+            self._fail(426, "the meter takes plain HTTP requests")
+        elif listing := side_routes.models(self._route, self.server.target.model):
+            self.wfile.write(json_response(200, listing))
+        else:
+            self._fail(404, "no route")
+
+    def do_POST(self) -> None:
+        if not self._is_allowed() or (body := self._body()) is None:
+            return
+        meter, counted = self.server, side_routes.counted_protocol(self._route)
+        if not (protocol := counted or protocol_at(self._route)):
+            routes = listed([f"/v1{each.path}" for each in PROTOCOLS.values()])
+            return self._refuse(404, f"it asked for {self._route[:80]}, and only {routes} are metered")
+        try:
+            request = parse_json(body, "the request")
+        except InputError as error:
+            return self._refuse(400, str(error))
+        is_translated = server_protocol(meter._upstream.quirks, protocol) is not protocol
+        if problem := protocol.problem_with(request, is_translated):
+            self._refuse(400, problem)
+        elif counted:
+            self.wfile.write(json_response(200, side_routes.token_count(protocol, request)))
+        else:
+            meter._post(protocol, request, self.connection, self.headers)
+
+    @property
+    def _route(self) -> str:
+        return self.path.partition("?")[0].rstrip("/")
+
+    def _body(self) -> bytes | None:
         length = self.headers.get("Content-Length", "")
         if not length.isdecimal():
-            self._answer(411, error_body("send a Content-Length"))
+            self._refuse(411, "the request has no Content-Length")
         elif len(length) > 10 or int(length) > MAX_REQUEST_BYTES:
-            self._answer(413, error_body(f"a request may be at most {MAX_REQUEST_BYTES >> 20} MiB"))
-        else:
-            body = self.rfile.read(int(length))
-            if len(body) == int(length):
-                self.server._post(self.path, body, self.connection, self.headers.get(_TICKET_HEADER, ""))
+            self._refuse(413, f"a request may be at most {MAX_REQUEST_BYTES >> 20} MiB")
+        elif len(body := self.rfile.read(int(length))) == int(length):
+            return body
+        return None
 
     def _is_allowed(self) -> bool:
         """The meter adds the endpoint's key, so a web page must not be able to use it."""
         self.close_connection = True
         host = self.headers.get("Host", "").partition(":")[0]
         if "Origin" in self.headers or host not in ("127.0.0.1", "localhost"):
-            self._answer(403, error_body("the meter serves the cell's harness only"))
+            self._fail(403, "the meter serves the cell's harness only")
             return False
         return True
 
-    def _answer(self, status: int, body: bytes) -> None:
-        self.wfile.write(whole_response(status, body))
+    def _refuse(self, status: int, problem: str) -> None:
+        """It is no call, as the server never saw it. Agents try side routes, and do without them."""
+        if protocol_at(self._route) or not self.server.last_reply:
+            self.server.refusal = problem
+        self._fail(status, f"benchtest refused the request: {problem}")
+
+    def _fail(self, status: int, message: str) -> None:
+        protocol = MESSAGES if MESSAGES.path in self._route else CHAT
+        self.wfile.write(json_response(*protocol.writer({}).error(status, message)))

@@ -7,13 +7,14 @@ import http.client
 import json
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from benchtest.cancel import Cancel
 from benchtest.chat.http import MAX_BODY_BYTES, READ_BYTES, TRANSPORT_ERRORS, Exchange, exchange
-from benchtest.chat.protocols.lines import LineTranslator
-from benchtest.chat.protocols.route import route
+from benchtest.chat.protocols.base import WireProtocol
+from benchtest.chat.protocols.route import Route
+from benchtest.chat.protocols.writer import Writer, deltas_of
 from benchtest.chat.reply import Reply
 from benchtest.chat.target import Json, Target
 from benchtest.meter.arrivals import Arrivals
@@ -24,62 +25,80 @@ from benchtest.redaction import hide
 PARSE_EVERY_S = 0.25
 # How a piece ends in mid-stream, chunked or not. Any other may be the last, and so is parsed at once.
 _EVENT_ENDS = (b"}\n\n\r\n", b"}\n\n")
+_JSON_TYPE, _STREAM_TYPE = "application/json", "text/event-stream"
 
 
 class Relay:
-    def __init__(self, target: Target, client: socket.socket, cancel: Cancel, on_text: Callable[[str], None]):
-        self._target, self._client, self._cancel, self._on_text = target, client, cancel, on_text
-        self.arrivals = Arrivals()
-        self._parser = self.arrivals.parser
+    def __init__(
+        self,
+        target: Target,
+        way: Route,
+        client: socket.socket,
+        cancel: Cancel,
+        on_text: Callable[[str], None],
+    ) -> None:
+        self._target, self._way = target, way
+        self._client, self._cancel, self._on_text = client, cancel, on_text
+        self._parser = way.parser()
+        self.arrivals = Arrivals(self._parser)
         self._unparsed: list[tuple[float, bytes]] = []
         self._framing: Framing | None = None
         self._client_left = False
         self.sent_at = self.ended_at = time.perf_counter()
-        self.interrupted = self.is_rerouted = False
+        self.interrupted = False
 
     @property
     def streamed(self) -> bool:
         return self._parser.streamed
 
-    def run(self, request: Json, client_streams: bool) -> Reply:
-        url, routed, translator = route(self._target, request)
-        body = json.dumps(routed).encode()
-        self.is_rerouted = url.endswith("/api/chat")
-        status = broken = None
+    def run(self, protocol: WireProtocol, request: Json, headers: Mapping[str, str]) -> Reply:
+        """`protocol` and `request` are the client's, and `headers` those of its own that go on."""
+        way, streams = self._way, bool(request.get("stream"))
+        # Also where the server cannot stream to a client that expects it to.
+        server_streams = bool(way.body.get("stream", streams))
+        is_rewritten = way.protocol is not protocol or server_streams != streams
+        headers = {**self._target.headers_for(way.protocol.name), **headers}
+        status = broken = writer = None
         try:
-            with exchange(url, body, headers=self._target.headers, cancel=self._cancel) as call:
+            with exchange(
+                way.url, json.dumps(way.body).encode(), headers=headers, cancel=self._cancel
+            ) as call:
                 self.sent_at, status = call.sent_at, call.response.status
-                if (
-                    status != 200
-                    or call.response.length == 0
-                    or request.get("stream", client_streams) != client_streams
-                ):
-                    self._pass_whole(call.response, translator, client_streams)
-                elif translator:
-                    self._pass_translated(call.response, translator)
+                if is_rewritten and server_streams and status == 200:
+                    writer = protocol.writer(request)
+                    self._rewrite(call.response, writer)
+                elif is_rewritten or status != 200 or call.response.length == 0:
+                    self._read_whole(call.response, is_passed_on=not is_rewritten)
+                elif way.translator:
+                    self._pass_translated(call.response)
                 else:
                     self._pass_on(call)
         except TRANSPORT_ERRORS as error:
-            if status is None:
-                broken = f"the server did not answer: {error}"
-                self._send(whole_response(502, error_body(broken)))
+            broken = None if status else f"the server did not answer: {error}"
         self.ended_at = time.perf_counter()
         with contextlib.suppress(*TRANSPORT_ERRORS):
             self._parse()
         reply = self._parser.finish(status, broken)
+        reply = replace(reply, error=reply.error and self._redact(reply.error))
         was_ended = self._cancel.is_set or self._client_left
         self.interrupted = (
             was_ended and bool(reply.error) and status in (None, 200) and not self._parser.failed
         )
-        return replace(reply, error=reply.error and self._redact(reply.error))
+        if writer:
+            rest = self.arrivals.unwritten if reply.streamed else deltas_of(reply)
+            self._send(writer.write(rest or ()) + writer.end(reply))
+        elif is_rewritten or broken:
+            self._send(_written_whole(protocol.writer(request), reply, streams))
+        return reply
 
     def _pass_on(self, call: Exchange) -> None:
         """The hot path: for most tokens it is one read, one look at the clock and one write."""
         framing = self._framing = Framing(call.response)
-        self._send(_head(200, call.response.getheader("Content-Type", "application/json"), framing.header))
+        self._send(_head(200, self._content_type(call.response), framing.header))
         send, unparsed, clock = self._client.sendall, self._unparsed, time.perf_counter
         # A body of a stated length shows its end only when it is counted.
         parse_at, every_s = 0.0, PARSE_EVERY_S if call.response.length is None else 0
+        end_mark = self._way.protocol.end_mark
         read: Callable[[int], bytes] = call.response.fp.read1  # first, for what came with the headers
         while data := read(READ_BYTES):
             now, read = clock(), call.sock.recv
@@ -88,7 +107,7 @@ class Relay:
             except OSError:
                 self._client_left = True
             unparsed.append((now, data))
-            if now >= parse_at or not data.endswith(_EVENT_ENDS):
+            if now >= parse_at or not data.endswith(_EVENT_ENDS) or data.find(end_mark) >= 0:
                 parse_at = now + every_s
                 self._parse()
                 if framing.ended or self._has_heard_enough():
@@ -96,14 +115,28 @@ class Relay:
         if self._parser.done or framing.ended:
             self._send(framing.closing())
 
-    def _pass_translated(self, response: http.client.HTTPResponse, translator: LineTranslator) -> None:
-        content_type = translator.content_type or response.getheader("Content-Type", "application/json")
-        self._send(_head(200, content_type, None))
+    def _pass_translated(self, response: http.client.HTTPResponse) -> None:
+        self._send(_head(200, self._content_type(response), None))
+        for data in self._pieces(response):
+            self._send(data)
+
+    def _rewrite(self, response: http.client.HTTPResponse, writer: Writer) -> None:
+        deltas = self.arrivals.unwritten = []
+        self._send(_head(200, _STREAM_TYPE, None) + writer.begin())
+        for _ in self._pieces(response):
+            self._parse()
+            self._send(writer.write(deltas) or writer.keep_alive())
+            deltas.clear()
+
+    def _pieces(self, response: http.client.HTTPResponse) -> Iterator[bytes]:
+        translator = self._way.translator
         while not self._has_heard_enough():
-            data = response.read1(READ_BYTES)
-            now, translated = time.perf_counter(), translator.feed(data) if data else translator.finish()
-            self._send(translated)
-            self._unparsed.append((now, translated))
+            data = piece = response.read1(READ_BYTES)
+            now = time.perf_counter()
+            if translator:
+                piece = translator.feed(data) if data else translator.finish()
+            self._unparsed.append((now, piece))
+            yield piece
             self._parse()
             if not data:
                 break
@@ -112,24 +145,18 @@ class Relay:
         """A client may leave after the finish reason, with the usage still to come."""
         return self._parser.done or (self._client_left and not self._parser.finished)
 
-    def _pass_whole(
-        self,
-        response: http.client.HTTPResponse,
-        translator: LineTranslator | None,
-        client_streams: bool,
-    ) -> None:
-        """An error, or the reply of a server that cannot stream to a client that expects it to."""
+    def _read_whole(self, response: http.client.HTTPResponse, is_passed_on: bool) -> None:
         data = response.read(MAX_BODY_BYTES)
-        if translator:
+        if translator := self._way.translator:
             data = translator.feed(data) + translator.finish()
         self._unparsed.append((time.perf_counter(), data + b"\n"))
-        if response.status == 200 and client_streams:
-            self._parse()
-            self._send(whole_response(200, _as_stream(self._parser.finish()), "text/event-stream"))
-        else:
-            content_type = response.getheader("Content-Type", "application/json")
+        if is_passed_on:
             body = self._redact(data.decode("latin-1")).encode("latin-1")  # every other byte stays as it is
-            self._send(whole_response(response.status, body, content_type))
+            self._send(whole_response(response.status, body, response.getheader("Content-Type", _JSON_TYPE)))
+
+    def _content_type(self, response: http.client.HTTPResponse) -> str:
+        translator = self._way.translator
+        return (translator and translator.content_type) or response.getheader("Content-Type", _JSON_TYPE)
 
     def _send(self, data: bytes) -> None:
         try:
@@ -138,6 +165,8 @@ class Relay:
             self._client_left = True
 
     def _parse(self) -> None:
+        if not self._unparsed:
+            return
         texts: list[str] = []
         batch = self._unparsed.copy()
         self._unparsed.clear()
@@ -151,11 +180,11 @@ class Relay:
         return hide(text, [self._target.key or ""])
 
 
-def error_body(message: str) -> bytes:
-    return json.dumps({"error": {"message": message}}).encode()
+def json_response(status: int, body: Json) -> bytes:
+    return whole_response(status, json.dumps(body).encode())
 
 
-def whole_response(status: int, body: bytes, content_type: str = "application/json") -> bytes:
+def whole_response(status: int, body: bytes, content_type: str = _JSON_TYPE) -> bytes:
     return _head(status, content_type, f"Content-Length: {len(body)}") + body
 
 
@@ -165,26 +194,12 @@ def _head(status: int, content_type: str, framing: str | None) -> bytes:
     return "\r\n".join(filter(None, lines)).encode("latin-1")
 
 
-def _as_stream(reply: Reply) -> bytes:
+def _written_whole(writer: Writer, reply: Reply, streams: bool) -> bytes:
     if reply.error:
-        return b"data: %b\n\n" % error_body(reply.error)
-    delta: Json = {"role": "assistant", "content": reply.content}
-    if reply.reasoning:
-        delta["reasoning_content"] = reply.reasoning
-    if reply.tool_calls:
-        delta["tool_calls"] = [
-            {
-                "index": i,
-                "id": c.id,
-                "type": "function",
-                "function": {"name": c.name, "arguments": c.arguments},
-            }
-            for i, c in enumerate(reply.tool_calls)
-        ]
-    head = {"id": "whole", "object": "chat.completion.chunk", "created": 0, "model": reply.model or ""}
-    events = (
-        {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]},
-        {**head, "choices": [{"index": 0, "delta": {}, "finish_reason": reply.finish_reason or "stop"}]},
-        {**head, "choices": [], "usage": reply.extras.get("usage")},
+        status = reply.http_status if reply.http_status and reply.http_status >= 400 else 502
+        return json_response(*writer.error(status, reply.error.removeprefix(f"HTTP {status}: ")))
+    if not streams:
+        return json_response(200, writer.whole(reply))
+    return whole_response(
+        200, writer.begin() + writer.write(deltas_of(reply)) + writer.end(reply), _STREAM_TYPE
     )
-    return "".join(f"data: {text}\n\n" for text in (*map(json.dumps, events), "[DONE]")).encode()

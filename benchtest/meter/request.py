@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass
 
+from benchtest.chat.protocols.base import WireProtocol, merged, without
+from benchtest.chat.protocols.route import CHAT
 from benchtest.chat.target import Json, Target
 from benchtest.meter.server_timings import TimingKeys
-from benchtest.meter.text import estimate_tokens
+from benchtest.meter.text import estimate_tokens, message_text
 from benchtest.records.plan import Settings
 
-_LIMIT_KEYS = ("max_tokens", "max_completion_tokens")
 # Leaves room for the chat template and for the estimate's error.
 _PROMPT_MARGIN = 1.25
 
@@ -26,56 +27,48 @@ class RequestPolicy:
     timing_keys: tuple[TimingKeys, ...] = ()
 
 
-def problem_with(request: object) -> str | None:
-    messages = request.get("messages") if isinstance(request, dict) else None
-    if isinstance(messages, list) and messages and all(isinstance(message, dict) for message in messages):
-        return None
-    return "the request is not a JSON object with a list of messages"
-
-
-def adjust(request: Json, target: Target, policy: RequestPolicy) -> tuple[Json, list[str]]:
-    """The request to send, and each change in words. `request` itself is left as it is."""
+def adjust(
+    request: Json, target: Target, policy: RequestPolicy, protocol: WireProtocol = CHAT
+) -> tuple[Json, list[str]]:
+    """The request to send, and each change in words. `request` is in `protocol`, and is left as it is."""
     quirks, settings = target.quirks, policy.settings
-    sent = {**request, "model": target.model}
+    limit_key = quirks.max_tokens_key if protocol is CHAT else protocol.limit_keys[0]
+    sent = {**without(request, "stream_options", *protocol.limit_keys), "model": target.model}
     sampling = {"temperature": settings.temperature, "top_p": settings.top_p}
     sent.update({k: v for k, v in sampling.items() if not (policy.own_sampling and k in request)})
-
-    for key in _LIMIT_KEYS:
-        sent.pop(key, None)
-    sent[quirks.max_tokens_key] = _output_limit(request, target, policy)
+    sent[limit_key] = _output_limit(request, target, policy, protocol)
 
     sent["stream"] = bool(request.get("stream")) and quirks.streams
-    sent.pop("stream_options", None)
-    if sent["stream"]:
-        sent.update(quirks.streaming())
+    if sent["stream"]:  # the other protocols always give the usage
+        sent.update(quirks.streaming() if protocol is CHAT else without(quirks.stream_body, "stream_options"))
 
-    sent.pop("reasoning_effort", None)
-    _merge(sent, quirks.thinking(settings.thinking, settings.thinking_level))
-    _merge(sent, quirks.extra_body)
-    for key in quirks.unsupported:
-        sent.pop(key, None)
+    thinking = without(quirks.thinking(settings.thinking, settings.thinking_level), *quirks.unsupported)
+    sent = protocol.with_thinking(sent, thinking, settings.thinking, settings.thinking_level)
+    sent = without(merged(sent, quirks.extra_body), *quirks.unsupported)
 
-    changes = _differences(request, sent, quirks.max_tokens_key, policy.max_tokens)
+    changes = _differences(request, sent, limit_key, policy.max_tokens)
     if policy.salt:
-        changes += _add_salt(sent, policy.salt)
+        changes += _add_salt(sent, policy.salt, protocol)
     return sent, changes
 
 
-def _output_limit(request: Json, target: Target, policy: RequestPolicy) -> int:
-    asked = [request[key] for key in _LIMIT_KEYS if type(request.get(key)) is int and request[key] > 0]
+def _output_limit(request: Json, target: Target, policy: RequestPolicy, protocol: WireProtocol) -> int:
+    asked = [
+        request[key] for key in protocol.limit_keys if type(request.get(key)) is int and request[key] > 0
+    ]
     limit: int = min([policy.max_tokens, *asked])
     if target.quirks.budget_includes_output and policy.ctx_tokens:
-        prompt = json.dumps([request["messages"], request.get("tools")], ensure_ascii=False)
+        prompt = prompt_text(protocol.to_chat(request))
         if len(prompt) + limit > policy.ctx_tokens:  # else it surely fits, and counting would only delay it
             room = policy.ctx_tokens - int(estimate_tokens(prompt) * _PROMPT_MARGIN)
             limit = min(limit, max(room, policy.ctx_tokens // 32))
     return limit
 
 
-def _merge(request: Json, values: Json) -> None:
-    for key, value in values.items():
-        both_objects = isinstance(value, dict) and isinstance(request.get(key), dict)
-        request[key] = {**request[key], **value} if both_objects else value
+def prompt_text(request: Json) -> str:
+    """Of a chat request, for a rough count. A picture's bytes are no text."""
+    messages = [{**message, "content": message_text(message)} for message in request["messages"]]
+    return json.dumps([messages, request.get("tools")], ensure_ascii=False)
 
 
 def _differences(request: Json, sent: Json, limit_key: str, cap: int) -> list[str]:
@@ -87,25 +80,21 @@ def _differences(request: Json, sent: Json, limit_key: str, cap: int) -> list[st
             changes.append("set model to the server's id for it")
         elif key == limit_key and value != cap:
             changes.append(f"set {key} below the cap")
+        elif key == "output_config":  # the rest of it is the client's own text
+            changes.append("removed output_config.effort")
         else:
             changes.append(f"set {key} to {json.dumps(value)}")
     return changes
 
 
-def _add_salt(request: Json, salt: str) -> list[str]:
+def _add_salt(request: Json, salt: str, protocol: WireProtocol) -> list[str]:
     """Open the prompt with text that no other cell has. The tools may come first, so both get it."""
     mark = f"[ref {salt}]\n"
-    first, *rest = request["messages"]
-    content = first.get("content")
-    if isinstance(content, list):
-        content = [{"type": "text", "text": mark}, *content]
-    else:
-        content = mark + str(content or "")
-    request["messages"] = [{**first, "content": content}, *rest]
+    request.update(protocol.salted(request, mark))
     changes = [f"put {mark.strip()} before the first message"]
-    match request.get("tools"):
-        case [{"function": dict(function)} as tool, *others]:
-            salted = {**function, "description": mark + str(function.get("description") or "")}
-            request["tools"] = [{**tool, "function": salted}, *others]
-            changes.append(f"put {mark.strip()} before the first tool's description")
+    tools = request["tools"] if isinstance(request.get("tools"), list) else []
+    for at, tool in enumerate(tools):
+        if isinstance(tool, dict) and (salted := protocol.salted_tool(tool, mark)) is not tool:
+            request["tools"] = [*tools[:at], salted, *tools[at + 1 :]]
+            return [*changes, f"put {mark.strip()} before the first tool's description"]
     return changes

@@ -1,8 +1,8 @@
 """A cell's requests and replies, with each message stored once.
 
-One JSON object a line. `{"piece": VALUE}` defines the next piece, counted from 0: a message, or a list
-of tools. A call's line names its messages as ranges of pieces, so a conversation that only grows costs
-one range, however long it is. Requests are the client's own, before the meter's changes.
+One JSON object a line. `{"piece": VALUE}` defines the next piece, counted from 0: a message, a list of tools
+or a system text. A call's line names its messages as ranges of pieces, so a conversation that only grows
+costs one range, however long it is. Requests are the client's own, in its protocol, before any change.
 """
 
 from __future__ import annotations
@@ -10,12 +10,14 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from benchtest.chat.protocols.base import WireProtocol, without
+from benchtest.chat.protocols.route import CHAT, PROTOCOLS
 from benchtest.chat.reply import Reply
-from benchtest.chat.target import Json
+from benchtest.chat.target import Json, ProtocolName
 from benchtest.errors import InputError
 from benchtest.files import parse_json, read_bytes
 
@@ -27,7 +29,11 @@ MAX_TRACE_BYTES = 256 * 2**20
 class TracedCall:
     index: int
     request: Json
+    """In the form of chat completions, as the reply is."""
     reply: Json
+    protocol: ProtocolName = "chat"
+    original: Json = field(default_factory=dict)
+    """The request as the client sent it, in `protocol`."""
 
 
 class TraceWriter:
@@ -36,10 +42,12 @@ class TraceWriter:
         self._numbers: dict[bytes, int] = {}
         self._size_bytes = 0
 
-    def add(self, index: int, request: Json, reply: Reply) -> None:
+    def add(self, index: int, request: Json, reply: Reply, protocol: WireProtocol = CHAT) -> None:
         lines: list[str] = []
         ranges: list[list[int]] = []
-        for message in request.get("messages", ()):
+        turns, system = request.get(protocol.turns_key), request.get(protocol.system_key or "")
+        pieced = ("tools", protocol.system_key or "", protocol.turns_key if isinstance(turns, list) else "")
+        for message in turns if isinstance(turns, list) else ():
             number = self._number(message, lines)
             if ranges and ranges[-1][1] == number:
                 ranges[-1][1] += 1
@@ -49,7 +57,7 @@ class TraceWriter:
             "call": index,
             "messages": ranges,
             "tools": self._number(request["tools"], lines) if request.get("tools") else None,
-            "options": {key: value for key, value in request.items() if key not in ("messages", "tools")},
+            "options": without(request, *pieced),
             "reply": {
                 "content": reply.content,
                 "reasoning": reply.reasoning,
@@ -58,6 +66,8 @@ class TraceWriter:
                 "error": reply.error,
             },
         }
+        if protocol is not CHAT:
+            record |= {"protocol": protocol.name, "system": self._number(system, lines) if system else None}
         text = "\n".join([*lines, json.dumps(record), ""])
         self._size_bytes += len(text)
         if self._size_bytes <= MAX_TRACE_BYTES:
@@ -82,13 +92,20 @@ def read_trace(path: Path) -> Iterator[TracedCall]:
             if "piece" in record:
                 pieces.append(record["piece"])
                 continue
-            messages = [message for start, end in record["messages"] for message in pieces[start:end]]
-            tools = {} if record["tools"] is None else {"tools": pieces[record["tools"]]}
-            call = TracedCall(
-                record["call"], {**record["options"], "messages": messages, **tools}, record["reply"]
-            )
+            call = _call(record, pieces)
         except (LookupError, TypeError, ValueError):
             raise InputError(
                 f"{path}, line {number} is damaged. Run the cell again for a new trace."
             ) from None
         yield call
+
+
+def _call(record: Json, pieces: list[Any]) -> TracedCall:
+    protocol = PROTOCOLS[record.get("protocol", CHAT.name)]
+    turns = [message for start, end in record["messages"] for message in pieces[start:end]]
+    request = {**record["options"]}
+    request.setdefault(protocol.turns_key, turns)  # a Responses input may be one string
+    for key, number in (("tools", record["tools"]), (protocol.system_key, record.get("system"))):
+        if number is not None:
+            request[key] = pieces[number]
+    return TracedCall(record["call"], protocol.to_chat(request), record["reply"], protocol.name, request)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 import time
 from dataclasses import replace
 
@@ -110,6 +111,9 @@ def _diagnosis(session: CellSession, outcome: Outcome) -> Diagnosis | None:
         time.sleep(_DEATH_NOTICE_S)
     if (session.ended_by or any(call.error for call in calls)) and (death := server.died()):
         return "server", f"the server died: {death}"
+    has_failed = outcome.failure or (session.delivery and not session.delivery.artifact)
+    if has_failed and session.meter.refusal:
+        return "setup", f"benchtest refused a request, which the server never saw: {session.meter.refusal}"
     if outcome.failure:
         return outcome.failure, outcome.error or outcome.failure
     if session.delivery is None:
@@ -159,8 +163,13 @@ def _recipe(recipe: Recipe, session: CellSession, calls: tuple[Call, ...]) -> Re
     drafted = [c.server.drafted_tokens for c in calls if c.server and c.server.drafted_tokens is not None]
     counted = [c.server for c in calls if c.server and c.server.accepted_tokens is not None]
     offered, kept = sum(s.drafted_tokens or 0 for s in counted), sum(s.accepted_tokens or 0 for s in counted)
+    protocol, translated = (
+        statistics.mode((c.protocol, c.translated) for c in calls) if calls else (None, False)
+    )
     return replace(
         recipe,
+        protocol=protocol,
+        translated=translated,
         acceptance_rate=round(kept / offered, 4) if offered and 0 <= kept <= offered else None,
         speculation=any(drafted) if drafted else recipe.speculation,
         confinement=session.delivery.confinement if session.delivery else None,

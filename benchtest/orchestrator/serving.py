@@ -17,7 +17,7 @@ from benchtest.frameworks.launch.readiness import deadline
 from benchtest.frameworks.neighbours import model_servers
 from benchtest.frameworks.running import Server
 from benchtest.frameworks.server import LaunchSpec, SetupError, StartError
-from benchtest.frameworks.warmup import restore_preamble
+from benchtest.frameworks.warmup import prove_protocols, restore_preamble
 from benchtest.machine import processes
 from benchtest.machine.guard import MemoryGuard, Shortage
 from benchtest.orchestrator.events import Events
@@ -98,6 +98,10 @@ class Serving:
                 restore_preamble(self._server.target, limit)
         if self._server is None:
             raise self._failure
+        if self._server.target.quirks.may_speak and self._prepared.harnesses[cell.harness][0].runs_commands:
+            with deadline(self._stop, _RESTORE_TIMEOUT_S) as limit:
+                target = prove_protocols(self._server.target, self._prepared.plan.settings, limit)
+            self._server = replace(self._server, target=target)
         self._has_unsalted_prompts |= not info.salted
         return self._server
 

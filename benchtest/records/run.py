@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
+from benchtest.chat.target import ProtocolName
 from benchtest.machine.facts import Conditions, Machine
 from benchtest.option_values import OptionValue, option_text
 from benchtest.records.details import Detail
@@ -82,6 +83,10 @@ class Call:
     request_chars: int = 0
     server: ServerTimings | None = None
     flags: tuple[str, ...] = ()
+    protocol: ProtocolName = "chat"
+    """What the client spoke."""
+    translated: bool = False
+    """The server was spoken to in another."""
 
 
 @dataclass(frozen=True)
@@ -182,6 +187,10 @@ class Recipe:
     thinking_level: str | None = None
     prompt_cache: bool | None = None
     cell_timeout_s: float | None = None
+    protocol: ProtocolName | None = None
+    """What the harness spoke, in most of its calls."""
+    translated: bool = False
+    """The meter translated those calls, as the server does not take that protocol."""
     request_changes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     server_log: str | None = None

@@ -151,12 +151,19 @@ def test_web_pages_cannot_use_the_meter(headers):
 
 
 @pytest.mark.parametrize(
-    ("path", "body", "problem"), [("responses", HI, "/v1/responses"), ("chat/completions", [], "messages")]
+    ("path", "body", "status", "problem"),
+    [
+        ("embeddings", HI, 404, "/v1/embeddings"),
+        ("chat/completions", [], 400, '"messages"'),
+        ("responses", HI, 400, '"input"'),
+        ("responses", {"input": "more", "previous_response_id": "r1"}, 400, "stored response"),
+    ],
 )
-def test_a_request_that_cannot_be_metered_is_a_failed_call(path, body, problem):
-    with metered(says("ok")) as (_, meter):
-        assert fetch(f"{meter.target.base_url}/{path}", body).status == 400
-    assert problem in meter.calls[0].error
+def test_a_request_that_cannot_be_metered_is_no_call(path, body, status, problem):
+    with metered(says("ok")) as (server, meter):
+        refused = fetch(f"{meter.target.base_url}/{path}", body)
+    assert (refused.status, meter.calls, server.requests) == (status, (), [])
+    assert problem in meter.refusal and meter.refusal in refused.json["error"]["message"]
 
 
 def test_a_long_conversation_is_stored_once_and_reads_back_whole(tmp_path):

@@ -36,6 +36,7 @@ AGENTS = ("benchtest/harnesses", "hart", "tests/support/agent*.py")
 DRIVES = {
     "test_agents.py": AGENTS,
     "test_kv.py": ("benchtest/models",),
+    "test_protocols.py": SERVERS,
     "test_starter.py": (*SERVERS, "benchtest/*/starter.py", "Makefile", "install.sh"),
     "test_tool_calls.py": (
         *SERVERS,

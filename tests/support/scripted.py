@@ -8,6 +8,10 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 
+from benchtest.chat.protocols.route import CHAT, protocol_at
+from benchtest.chat.stream import ReplyParser
+
+ALL_PROTOCOLS = ("messages", "responses")
 DONE = "data: [DONE]\n\n"
 HANG = 3600.0
 
@@ -69,18 +73,28 @@ class ScriptedServer(ThreadingTCPServer):  # HTTPServer's reverse DNS look-up ca
     A reply is a `Whole`, a list of steps, or a function from the request to a reply. A step is a number
     (seconds to wait), a dict (one event) or text or bytes (sent as they are). benchtest's warm-up is
     answered apart, and is not in `requests`.
+
+    It also speaks each of `protocols`. Replies are still scripted, and `requests` still kept, in the form
+    of chat completions; `originals` has each request as it came, after its protocol's name.
     """
 
     allow_reuse_address = daemon_threads = True
     request_queue_size = 128
 
     def __init__(
-        self, *replies, port=0, models=("scripted",), key=None, chat_paths=("/chat/completions", "/messages")
+        self,
+        *replies,
+        port=0,
+        models=("scripted",),
+        key=None,
+        chat_paths=("/chat/completions", "/messages"),
+        protocols=(),
     ):
         super().__init__(("127.0.0.1", port), _Handler)
         self.server_port = self.server_address[1]
         self.replies, self.models, self.key = replies, models, key
         self.requests, self.headers, self.chat_paths = [], [], chat_paths
+        self.protocols, self.originals = protocols, []
         self.closing, self.lock = threading.Event(), threading.Lock()
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
 
@@ -108,6 +122,32 @@ class ScriptedServer(ThreadingTCPServer):  # HTTPServer's reverse DNS look-up ca
         return reply
 
 
+def _as_bytes(step):
+    if isinstance(step, dict):
+        return f"data: {json.dumps(step)}\n\n".encode()
+    return step.encode() if isinstance(step, str) else step
+
+
+def _spoken(reply, writer, streams):
+    """A reply in another protocol."""
+    parser = ReplyParser()
+
+    def steps():
+        yield writer.begin()
+        for step in reply:
+            yield step if isinstance(step, (int, float)) else writer.write(parser.feed(_as_bytes(step)))
+        yield writer.end(parser.finish())
+
+    if not isinstance(reply, Whole):
+        if streams:
+            return steps()
+        parser.feed(b"".join(_as_bytes(step) for step in reply if not isinstance(step, (int, float))))
+        return Whole(200, writer.whole(parser.finish()))
+    parser.feed(reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode())
+    whole = parser.finish()
+    return Whole(*writer.error(reply.status, whole.error)) if whole.error else Whole(200, writer.whole(whole))
+
+
 class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
@@ -123,9 +163,16 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         due = time.perf_counter()
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if not self.path.endswith(self.server.chat_paths):
+        protocol = protocol_at(self.path.partition("?")[0])
+        if not (protocol and protocol.name in self.server.protocols):
+            protocol = CHAT
+        if protocol is CHAT and not self.path.endswith(self.server.chat_paths):
             return self.send_whole(Whole(404, {"error": "no route"}))
-        reply = self.server.reply_to(request, self.headers)
+        if "X-Benchtest-Warmup" not in self.headers:
+            self.server.originals.append((protocol.name, request))
+        reply = self.server.reply_to(protocol.to_chat(request), self.headers)
+        if protocol is not CHAT:
+            reply = _spoken(reply, protocol.writer(request), request.get("stream"))
         with contextlib.suppress(ConnectionError):
             if isinstance(reply, Whole):
                 return self.send_whole(reply)
@@ -137,10 +184,8 @@ class _Handler(BaseHTTPRequestHandler):
                     due += step  # from the request's arrival, so that one late write delays no other
                     if self.server.closing.wait(max(0, due - time.perf_counter())):
                         return
-                elif isinstance(step, dict):
-                    self.wfile.write(f"data: {json.dumps(step)}\n\n".encode())
                 else:
-                    self.wfile.write(step.encode() if isinstance(step, str) else step)
+                    self.wfile.write(_as_bytes(step))
 
     def send_whole(self, reply):
         body = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()

@@ -1,1 +1,1 @@
-"""Wire protocols other than OpenAI chat."""
+"""The wire protocols. Inside benchtest every request and reply has the form of chat completions."""

@@ -62,6 +62,7 @@ class Cactus(Adapter):
 
     def quirks(self, spec: LaunchSpec | None) -> Quirks:
         return Quirks(
+            may_speak=(),
             thinking_on={"reasoning_effort": "medium"},
             thinking_off={"reasoning_effort": "none"},
             always_says_stop=True,

@@ -71,6 +71,7 @@ class LiteRtLm(Adapter):
 
     def quirks(self, spec: LaunchSpec | None) -> Quirks:
         return Quirks(
+            may_speak=(),
             max_tokens_key="max_completion_tokens",  # it takes no notice of the other
             thinking_on={"reasoning_effort": "medium"},
             thinking_off={"reasoning_effort": "none"},

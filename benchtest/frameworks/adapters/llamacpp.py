@@ -144,8 +144,11 @@ class LlamaCpp(Adapter):
         return Command(tuple(argv), start.model.path.name, tuple(notes), env)
 
     def quirks(self, spec: LaunchSpec | None) -> Quirks:
+        is_uncached = spec is not None and not spec.prompt_cache
         return Quirks(
-            extra_body={"cache_prompt": False} if spec and not spec.prompt_cache else {},
+            # Its Messages route drops the key that turns the cache off.
+            may_speak=("responses",) if is_uncached else ("messages", "responses"),
+            extra_body={"cache_prompt": False} if is_uncached else {},
             stream_body={"timings_per_token": True},
             thinking_level_key="chat_template_kwargs.reasoning_effort",
             continue_body={},

@@ -76,6 +76,7 @@ class MlxLm(Adapter):
 
     def quirks(self, spec: LaunchSpec | None) -> Quirks:
         return Quirks(
+            may_speak=(),
             unsupported=("seed",) if spec and spec.parallel > 1 else (),  # a seed turns batching off
             thinking_level_key="chat_template_kwargs.reasoning_effort",
             force_length_body=never_end(spec),

@@ -121,7 +121,8 @@ class Mtplx(Adapter):
 
     def quirks(self, spec: LaunchSpec | None) -> Quirks:
         bypass = spec is not None and not spec.prompt_cache
-        return Quirks(extra_body={"metadata": {"cache_mode": "bypass"}} if bypass else {})
+        # Only its chat route is known to heed that key.
+        return Quirks(may_speak=(), extra_body={"metadata": {"cache_mode": "bypass"}}) if bypass else Quirks()
 
     def look(self, inspector: Inspector) -> Sighting | None:
         if not (models := inspector.owned_by("mtplx")):

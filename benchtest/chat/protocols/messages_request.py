@@ -1,4 +1,4 @@
-"""An OpenAI chat request as an Anthropic Messages request.
+"""A chat request as an Anthropic Messages request, for a server that speaks nothing else.
 
 A part that has no equivalent, or the wrong shape, is passed on as it is, so that the server names it.
 """
@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import json
 import re
-from typing import Any
 
+from benchtest.chat.protocols.base import as_object, as_objects, as_parts, picked
 from benchtest.chat.target import Json
 
 DEFAULT_MAX_TOKENS = 4096  # the protocol has no default
@@ -17,25 +17,25 @@ MIN_THINKING_TOKENS = 1024  # the API's floor; the budget must also be below `ma
 # llama-server reads chat_template_kwargs on this route too.
 _SAME_KEYS = ("model", "stream", "temperature", "top_p", "top_k", "chat_template_kwargs")
 _THINKING_SHARE = (("low", 0.25), ("high", 0.75))
-_TOOL_CHOICES = (("auto", "auto"), ("required", "any"), ("none", "none"))
+TOOL_CHOICES = (("auto", "auto"), ("required", "any"), ("none", "none"))
 _DATA_URL = re.compile(r"data:([^;,]+);base64,(.*)", re.DOTALL)
 
 
 def to_request(request: Json) -> Json:
-    body = {key: request[key] for key in _SAME_KEYS if request.get(key) is not None}
+    body = picked(request, *_SAME_KEYS)
     body["max_tokens"] = (
         request.get("max_tokens") or request.get("max_completion_tokens") or DEFAULT_MAX_TOKENS
     )
-    system, body["messages"] = _conversation(_objects(request.get("messages")))
+    system, body["messages"] = _conversation(as_objects(request.get("messages")))
     if system:
         body["system"] = system
     if stop := request.get("stop"):
         body["stop_sequences"] = [stop] if isinstance(stop, str) else stop
-    if tools := _objects(request.get("tools")):
+    if tools := as_objects(request.get("tools")):
         body["tools"] = [_tool(_function(tool)) for tool in tools]
         body["tool_choice"] = _tool_choice(request)
     if isinstance(thinking := request.get("thinking"), dict):
-        body["thinking"] = _thinking(thinking, request.get("reasoning_effort"), body["max_tokens"])
+        body["thinking"] = with_budget(thinking, request.get("reasoning_effort"), body["max_tokens"])
     return body
 
 
@@ -51,7 +51,7 @@ def _conversation(messages: list[Json]) -> tuple[str, list[Json]]:
         if role == "tool":
             result = {"type": "tool_result", "tool_use_id": _call_id(message.get("tool_call_id"))}
             role, blocks = "user", [{**result, "content": blocks} if blocks else result]
-        blocks += [_tool_use(call) for call in _objects(message.get("tool_calls"))]
+        blocks += [_tool_use(call) for call in as_objects(message.get("tool_calls"))]
         if turns and turns[-1]["role"] == role:
             turns[-1]["content"] += blocks
         elif blocks:
@@ -59,9 +59,9 @@ def _conversation(messages: list[Json]) -> tuple[str, list[Json]]:
     return "\n\n".join(system), turns
 
 
-def _blocks(content: Any) -> list[Json]:
+def _blocks(content: object) -> list[Json]:
     blocks: list[Json] = []
-    for part in [{"type": "text", "text": content}] if isinstance(content, str) else _objects(content):
+    for part in as_parts(content):
         if part.get("type") == "image_url" and isinstance(image := part.get("image_url"), dict):
             blocks.append({"type": "image", "source": _image_source(str(image.get("url")))})
         elif part.get("type") != "text" or str(part.get("text") or "").strip():  # blank text is refused
@@ -77,14 +77,17 @@ def _image_source(url: str) -> Json:
 
 def _tool_use(call: Json) -> Json:
     function = _function(call)
-    arguments = function.get("arguments") or {}
+    given = tool_input(function.get("arguments"))
+    return {"type": "tool_use", "id": _call_id(call.get("id")), "name": function.get("name"), "input": given}
+
+
+def tool_input(arguments: object) -> Json:
+    """It must be an object, and a model should still see the broken call that it made."""
     try:
-        parsed = json.loads(arguments) if isinstance(arguments, str) else arguments
+        parsed = json.loads(arguments) if isinstance(arguments, str) and arguments else arguments or {}
     except (ValueError, RecursionError):
         parsed = None
-    # The input must be an object, and a model should still see the broken call that it made.
-    given = parsed if isinstance(parsed, dict) else {"invalid_arguments": arguments}
-    return {"type": "tool_use", "id": _call_id(call.get("id")), "name": function.get("name"), "input": given}
+    return parsed if isinstance(parsed, dict) else {"invalid_arguments": arguments}
 
 
 def _call_id(value: object) -> str:
@@ -99,7 +102,7 @@ def _tool(function: Json) -> Json:
 
 def _tool_choice(request: Json) -> Json:
     wanted = request.get("tool_choice")
-    choice: Json = {"type": next((theirs for ours, theirs in _TOOL_CHOICES if ours == wanted), "auto")}
+    choice: Json = {"type": next((theirs for ours, theirs in TOOL_CHOICES if ours == wanted), "auto")}
     if isinstance(wanted, dict):
         choice = {"type": "tool", "name": _function(wanted).get("name")}
     if request.get("parallel_tool_calls") is False and choice["type"] != "none":
@@ -107,7 +110,7 @@ def _tool_choice(request: Json) -> Json:
     return choice
 
 
-def _thinking(thinking: Json, level: object, max_tokens: object) -> Json:
+def with_budget(thinking: Json, level: object, max_tokens: object) -> Json:
     """The protocol has a budget where others have a level, so a level is a share of the output cap."""
     if thinking.get("type") != "enabled" or not isinstance(max_tokens, int):
         return thinking
@@ -116,9 +119,4 @@ def _thinking(thinking: Json, level: object, max_tokens: object) -> Json:
 
 
 def _function(holder: Json) -> Json:
-    function = holder.get("function")
-    return function if isinstance(function, dict) else {}
-
-
-def _objects(value: object) -> list[Json]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+    return as_object(holder.get("function"))

@@ -3,7 +3,8 @@ import random
 
 import pytest
 
-from benchtest.chat.protocols.anthropic import Translator, to_request
+from benchtest.chat.protocols.messages_reply import MessagesReader
+from benchtest.chat.protocols.messages_request import to_request
 from benchtest.chat.reply import ToolCall, Usage, is_overflow
 from benchtest.chat.stream import CUT_OFF, MAX_LINE_BYTES, ReplyParser
 
@@ -42,10 +43,9 @@ def sse(events, newline="\n"):
 
 
 def parse(*pieces, status=200):
-    translator, parser = Translator(), ReplyParser()
+    parser = ReplyParser(MessagesReader())
     for piece in pieces:
-        parser.feed(translator.feed(piece))
-    parser.feed(translator.finish())
+        parser.feed(piece)
     return parser.finish(status)
 
 
@@ -132,8 +132,8 @@ def test_a_stream_cut_anywhere_gives_the_same_reply(newline):
 
 
 def test_text_is_passed_on_as_it_arrives_and_nothing_else_counts_as_a_token():
-    translator, parser = Translator(), ReplyParser()
-    seen = [[delta.text for delta in parser.feed(translator.feed(sse([event])))] for event in EVENTS[:8]]
+    parser = ReplyParser(MessagesReader())
+    seen = [[delta.text for delta in parser.feed(sse([event]))] for event in EVENTS[:8]]
     assert seen == [[], [], [], ["Hm."], [], [], [], ["Voilà "]]
 
 
