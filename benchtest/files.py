@@ -110,7 +110,7 @@ def read_json(path: Path, max_bytes: int = MAX_FILE_BYTES) -> Any:
     return parse_json(read_bytes(path, max_bytes), str(path))
 
 
-def parse_json(data: bytes | str, source: str) -> Any:
+def parse_json(data: bytes | str, source: str, first_line: int = 1) -> Any:
     """Parse JSON, naming `source` in errors. A repeated key is refused: which one was meant is unclear."""
 
     def unique(pairs: list[tuple[str, Any]]) -> Json:
@@ -127,7 +127,7 @@ def parse_json(data: bytes | str, source: str) -> Any:
         value = json.loads(data, object_pairs_hook=unique)
     except json.JSONDecodeError as error:
         refuse_rich_text(error.doc, source)
-        raise InputError(_json_slip(error, source)) from None
+        raise InputError(_json_slip(error, source, first_line)) from None
     except UnicodeDecodeError:
         raise _not_utf8(source) from None
     except RecursionError:
@@ -138,7 +138,7 @@ def parse_json(data: bytes | str, source: str) -> Any:
     return value
 
 
-def _json_slip(error: json.JSONDecodeError, source: str) -> str:
+def _json_slip(error: json.JSONDecodeError, source: str, first_line: int) -> str:
     text, at = error.doc, error.pos
     if not text.strip():
         return f"{source} is empty. Write JSON in it, or delete it."
@@ -149,7 +149,8 @@ def _json_slip(error: json.JSONDecodeError, source: str) -> str:
         is_curly = re.search(r"\u201d\s*[:,}\]]|\u201d\s*\Z", text[:at].rpartition("\n")[2])
         fix = _JSON_SLIPS[0][1] if is_curly else fix
     near = text[max(0, at - 30) : at + 20].strip()
-    return f"{source}, line {error.lineno}, column {error.colno}: {error.msg}, near {near!r}. {fix}."
+    line = first_line + error.lineno - 1
+    return f"{source}, line {line}, column {error.colno}: {error.msg}, near {near!r}. {fix}."
 
 
 def check_nesting(value: Any, source: str) -> None:

@@ -21,7 +21,9 @@ class Settings:
     temperature: float = 0.7
     top_p: float = 0.95
     seed: int = 1
-    """Seeds the generated tasks and questions."""
+    """Seeds the generated tasks and questions, and the sample."""
+    sample: int | None = None
+    """The most questions to ask of each suite that comes from a file."""
     thinking: bool = False
     thinking_level: Literal["low", "medium", "high"] | None = None
     prompt_cache: bool = True

@@ -70,6 +70,8 @@ class TaskInfo:
     """Grading executes what the model wrote, so it needs confinement or consent."""
     needs_judge: bool = False
     """Only a judge can say anything about it, so without one there is nothing to run."""
+    warnings: tuple[str, ...] = ()
+    """For the preview."""
 
     @property
     def uses_harness(self) -> bool:

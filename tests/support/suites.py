@@ -50,7 +50,7 @@ class SuiteSession:
             has_judge=judge is not None,
         )
         self.server, self.judge, self.call_flags = server, judge, dict(call_flags)
-        self.log, self.narration = [], []
+        self.log = []
 
     def ask(self, request, *, label="", cold=False):
         index = self.log.count("ask")
@@ -69,4 +69,4 @@ class SuiteSession:
         return complete(Target(self.judge.url), request)
 
     def narrate(self, kind, text):
-        self.narration.append((kind, text))
+        pass

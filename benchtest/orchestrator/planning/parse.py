@@ -10,6 +10,7 @@ from benchtest.config import ID_PATTERN, MIN_CTX_TOKENS
 from benchtest.errors import InputError
 from benchtest.files import located, read_json
 from benchtest.records.plan import Plan, Settings
+from benchtest.tasks.suites.formats.common import MAX_QUESTIONS
 
 MAX_PROMPT_CHARS = 1_000_000
 MAX_LIST_ITEMS = 1000
@@ -18,6 +19,7 @@ _MAX_TOKENS = 2**24
 _RANGES = (
     ("repeats", 1, 1000),
     ("budget_s", MIN_BUDGET_S, MAX_BUDGET_S),
+    ("sample", 1, MAX_QUESTIONS),
     ("ctx_tokens", MIN_CTX_TOKENS, _MAX_TOKENS),
     ("max_tokens", 1, _MAX_TOKENS),
     ("temperature", 0, 2),

@@ -83,7 +83,7 @@ def prepare(
         plan = replace(plan, anchor=replace(anchor, task=_lasting_ref(anchor.task, anchor_task, home)))
     cells = schedule(plan, specs, list(tasks.values()), anchor_task)
 
-    warnings: list[str] = []
+    warnings = [f"{task.info.id}: {line}" for task in tasks.values() for line in task.info.warnings]
     ctx_tokens = plan.settings.ctx_tokens or memory.shared_context(cells, inventory)
     sized = {spec: memory.with_context(spec, ctx_tokens, inventory) for spec in specs}
     specs, cells = tuple(sized.values()), tuple(replace(cell, server=sized[cell.server]) for cell in cells)

@@ -45,7 +45,7 @@ class SuiteTask:
             id=suite_id,
             name=suite.name or suite_id,
             kind="suite",
-            description=suite.description or f"{len(questions)} questions of your own.",
+            description=suite.description or f"{len(questions):,} questions of your own.",
             fingerprint=versioned(self.first_fingerprint, GRADERS_VERSION),
             prompt_fingerprint=fingerprint([encode(asked), samples]),
             checks_fingerprint=fingerprint(
@@ -56,12 +56,11 @@ class SuiteTask:
             temperature=max(question.request.get("temperature", 0) for question in questions),
             runs_code=any(isinstance(question.grader, Code) for question in questions),
             needs_judge=all(question.grader is None for question in questions),
+            warnings=suite.warnings,
         )
 
     def run(self, session: Session) -> Outcome:
         context = session.context
-        for warning in self.suite.warnings:
-            session.narrate("warning", warning)
         sandbox = confinement.probe(context.home) if self.info.runs_code else None
         is_open = sandbox is not None and sandbox.method is None
         consent = context.settings.allow_unconfined or context.config.allow_unconfined

@@ -8,7 +8,7 @@ from benchtest.errors import NotFoundError
 from benchtest.web.app import App
 from benchtest.web.background import Reader
 from benchtest.web.messages import RefusedError, Request, Response, as_json
-from benchtest.web.routes import editing, endpoints, running, setup, stored, tools, tuning
+from benchtest.web.routes import editing, endpoints, running, setup, stored, suites, tools, tuning
 
 Route = Callable[[App, Request], object]
 
@@ -26,6 +26,7 @@ ROUTES: tuple[tuple[str, str, Route], ...] = (
     ("GET", "/api/setup", setup.get_setup),
     ("GET", "/api/models", setup.get_models),
     ("POST", "/api/frameworks/ID/model", setup.post_model),
+    ("POST", "/api/suites/NAME", suites.post_questions),
     ("POST", "/api/endpoints/key", endpoints.post_key),
     ("POST", "/api/endpoints/models", endpoints.post_models),
     ("POST", "/api/endpoints/check", endpoints.post_check),

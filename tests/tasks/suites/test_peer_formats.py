@@ -37,7 +37,8 @@ def check(home, suite, passing, failing):
 def ran(home, suite, judge_says=None):
     with ScriptedServer(says("x")) as server, ScriptedServer(says(judge_says or "")) as judge:
         session = SuiteSession(home, server, judge=judge if judge_says else None)
-        return saved(home, suite).run(session), server.requests, judge.requests, session.narration
+        task = saved(home, suite)
+        return task.run(session), server.requests, judge.requests, task.info.warnings
 
 
 @pytest.mark.parametrize(
@@ -225,7 +226,7 @@ def test_smokebench_defaults_repeated_ids_and_unknown_graders(home):
     odd = {"id": "a", "grader": "fuzzy", "expected": "x", "new": 1, "tags": {"level": "easy"}}
     tuned = {"id": "a", "system": "s", "prompt": "p", "request_kwargs": {"max_tokens": 9, "temperature": 0.5}}
     samples = (odd, tuned, {"grader": "json_schema", "schema": SCHEMA}, {"grader": "judge"})
-    outcome, requests, _, narration = ran(home, smokebench(*samples))
+    outcome, requests, _, warnings = ran(home, smokebench(*samples))
     assert [(q.id, q.passed, q.judge_passed) for q in outcome.detail.questions] == [
         ("a", True, None),
         ("a#2", False, None),
@@ -238,7 +239,7 @@ def test_smokebench_defaults_repeated_ids_and_unknown_graders(home):
         (4096, 0, {"type": "json_object"}),
     ]
     assert [message["role"] for message in requests[1]["messages"]] == ["system", "user"]
-    assert narration[0] == ("warning", 'Question "a": "fuzzy" is no grader, so it is graded as exact.')
+    assert warnings == ('Question "a": "fuzzy" is no grader, so it is graded as exact.',)
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,12 @@ from typing import Any
 
 from benchtest.codec import ShapeError
 from benchtest.errors import InputError
-from benchtest.files import ADDED_SUFFIXES, located, read_json
-from benchtest.tasks.suites.formats import freshbench, homebench, native, smokebench, yaml_file
+from benchtest.files import ADDED_SUFFIXES, located, read_bytes, read_json
+from benchtest.tasks.suites.formats import dataset, freshbench, homebench, native, rows, smokebench, yaml_file
 from benchtest.tasks.suites.suite import Suite
 
-SUFFIXES = (".json", ".yaml", ".yml")
+_YAML = (".yaml", ".yml")
+SUFFIXES = (".json", *_YAML, *rows.SUFFIXES)
 
 
 def read_suite(path: Path) -> Suite:
@@ -20,20 +21,28 @@ def read_suite(path: Path) -> Suite:
         raise InputError(
             f"{path} ends in {path.suffix}, which an editor may have added. Rename it to {path.stem}."
         )
-    if path.suffix.lower() not in SUFFIXES:
+    if not (suffix := suffix_of(path)):
         raise InputError(
             f"{path} is a file, but not a suite: a suite's name ends in {', '.join(SUFFIXES)}. "
+            "Export a workbook or a Parquet file as .csv or .jsonl. "
             "For a build task, save the prompt as prompt.md in a folder, and give the folder."
         )
-    if path.suffix.lower() in SUFFIXES[1:]:
+    if suffix in rows.SUFFIXES:
+        return dataset.read(read_bytes(path), str(path))
+    if suffix in _YAML:
         with yaml_file.opened(path) as data:
             return _suite(data)
     with located(path):
         return _suite(read_json(path))
 
 
+def suffix_of(path: Path) -> str:
+    """Empty unless it is a suite's."""
+    return next((suffix for suffix in SUFFIXES if path.name[1:].lower().endswith(suffix)), "")
+
+
 def has_added_suffix(path: Path) -> bool:
-    return path.suffix.lower() in ADDED_SUFFIXES and Path(path.stem).suffix.lower() in SUFFIXES
+    return path.suffix.lower() in ADDED_SUFFIXES and bool(suffix_of(Path(path.stem)))
 
 
 def _suite(data: Any) -> Suite:
