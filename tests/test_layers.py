@@ -7,8 +7,8 @@ import pytest
 
 from tests.support.system import ROOT
 
-LAYERS = """cli web tools orchestrator harnesses frameworks tasks meter grading sharing reports store analysis
-records models chat machine"""
+LAYERS = """cli web tools orchestrator harnesses frameworks tasks findings meter grading sharing reports store
+analysis records models chat machine"""
 SOURCES = sorted((*ROOT.glob("benchtest/**/*.py"), *ROOT.glob("hart/*.py")))
 
 

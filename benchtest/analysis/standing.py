@@ -10,6 +10,7 @@ from benchtest.analysis.counting import deciding, differing_terms, in_order, on_
 from benchtest.analysis.effect_words import effects
 from benchtest.analysis.effects import Worth, worths
 from benchtest.analysis.entry import Entry, Figure
+from benchtest.analysis.findings import largest_finding
 from benchtest.analysis.names import short_names
 from benchtest.analysis.notes import notes, unfairness
 from benchtest.analysis.outlook import Outlook, outlook
@@ -141,7 +142,7 @@ def _without_contest(task: str, kind: Kind, ranking: Ranking, conclusion: Conclu
 def _verdict(task: str, ranking: Ranking, wording: Wording) -> Verdict:
     if reason := held_up(ranking):
         return Verdict(task, (), reason)
-    reason = " ".join((wording.sentence(), *unfairness(ranking)))
+    reason = " ".join((wording.sentence(), *largest_finding(ranking), *unfairness(ranking)))
     verdict = Verdict(task, tuple(entry.who for entry in ranking.leaders), reason, ranking.confirmed)
     verdict = replace(verdict, tied=ranking.tied)
     if not (pair := ranking.closest):

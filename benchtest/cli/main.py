@@ -29,6 +29,7 @@ COMMANDS = (
     ("check", "score an artifact"),
     ("runs", "list, label or delete past runs"),
     ("compare", "say what improved or regressed between two runs"),
+    ("explain", "say why an agent was slow, or its tool calls failed"),
     ("report", "export a run as HTML, Markdown, CSV or JSON"),
     ("share", "prepare runs for community-results/"),
     ("validate", "check a folder of shared results"),

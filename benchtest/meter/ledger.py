@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
 import collections
 import json
 from collections.abc import Iterable
@@ -16,7 +15,7 @@ from benchtest.meter.request import RequestPolicy
 from benchtest.meter.review import Entry, reviewed
 from benchtest.meter.server_timings import server_timings, with_own_tokens
 from benchtest.meter.spans import find_span
-from benchtest.meter.text import estimate_tokens, is_looping, message_text
+from benchtest.meter.text import common_chars, estimate_tokens, is_looping, message_text
 from benchtest.meter.timing import with_timings
 from benchtest.records.run import Call
 
@@ -127,7 +126,7 @@ class Ledger:
         talk = "".join(
             f"{text}{m.get('tool_calls') or ''}\n" for text, m in zip(texts, messages, strict=True)
         )
-        repeated = (_common_chars(a, tools_text) + _common_chars(b, talk) for a, b in self._prompts)
+        repeated = (common_chars(a, tools_text) + common_chars(b, talk) for a, b in self._prompts)
         share = max(repeated, default=0) / max(1, len(tools_text) + len(talk))
         for earlier in [(a, b) for a, b in self._prompts if a == tools_text and talk.startswith(b)]:
             self._prompts.remove(earlier)
@@ -185,12 +184,6 @@ def _unsent_reasoning(call: Call, reply: Reply) -> int:
 
 def _shows_reasoning(reply: Reply) -> bool:
     return bool(reply.reasoning or thinking.split(reply)[0])
-
-
-def _common_chars(one: str, other: str) -> int:
-    if other.startswith(one):
-        return len(one)
-    return bisect.bisect(range(1, len(one) + 1), False, key=lambda chars: not other.startswith(one[:chars]))
 
 
 def _has_reasoning(message: Json) -> bool:

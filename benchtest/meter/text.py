@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import re
 
 from benchtest.chat.target import Json
@@ -39,6 +40,12 @@ def message_text(message: Json) -> str:
     if isinstance(content, list):
         return "\n".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
     return content if isinstance(content, str) else ""
+
+
+def common_chars(one: str, other: str) -> int:
+    if other.startswith(one):
+        return len(one)
+    return bisect.bisect(range(1, len(one) + 1), False, key=lambda chars: not other.startswith(one[:chars]))
 
 
 def is_looping(text: str) -> bool:

@@ -7,10 +7,12 @@ import time
 from dataclasses import replace
 
 from benchtest.chat.stream import HANDED_OFF
+from benchtest.findings.examine import with_findings
 from benchtest.frameworks.endpoint import KEY_STATUSES
 from benchtest.machine.facts import Conditions
 from benchtest.machine.watch import condition_flags
 from benchtest.meter.text import message_text
+from benchtest.meter.trace import TRACE_NAME
 from benchtest.orchestrator.diagnose import Diagnosis, diagnose_build
 from benchtest.orchestrator.planning.prepare import Prepared
 from benchtest.orchestrator.planning.schedule import ScheduledCell
@@ -88,15 +90,27 @@ def measured(cell: Cell, session: CellSession, outcome: Outcome, endpoint: Endpo
     cell = with_figures(cell)
     flags = (*cell.flags, *_traffic_flags(cell, session), *condition_flags(conditions), *outcome.flags)
     cell = replace(cell, flags=tuple(dict.fromkeys(flags)), cost_usd=_cost_usd(cell, endpoint))
+    cell = _examined(cell, session)
     if session.ended_by == STOPPED:
         return replace(cell, status="stopped")
-    if diagnosis := _diagnosis(session, outcome):
+    if diagnosis := _diagnosis(cell, session, outcome):
         return replace(cell, status="error", failure=diagnosis[0], error=diagnosis[1])
     return cell
 
 
-def _diagnosis(session: CellSession, outcome: Outcome) -> Diagnosis | None:
-    server, calls = session.server, session.meter.calls
+def _examined(cell: Cell, session: CellSession) -> Cell:
+    try:
+        return with_findings(cell, session.context.cell_dir / TRACE_NAME)
+    except Exception:  # the measurement matters more than its explanation
+        session.events.log.exception("The findings of cell %s failed", cell.id)
+        session.events.narrate(
+            "warning", "This cell's findings failed. Please report it with logs/bench.log."
+        )
+        return cell
+
+
+def _diagnosis(cell: Cell, session: CellSession, outcome: Outcome) -> Diagnosis | None:
+    server, calls = session.server, cell.calls
     if any(call.error == HANDED_OFF for call in calls):
         return "setup", f"{HANDED_OFF}, and run the cell again."
     answered = [call for call in calls if call.finish_reason != "interrupted"]
@@ -120,7 +134,7 @@ def _diagnosis(session: CellSession, outcome: Outcome) -> Diagnosis | None:
         return None
     gave_up = session.ended_by == KEPT_FAILING
     return diagnose_build(
-        session.delivery, calls, session.meter.last_reply, session.context.ctx_tokens, gave_up
+        session.delivery, cell, session.meter.last_reply, session.context.ctx_tokens, gave_up
     )
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from benchtest.chat import thinking
 from benchtest.chat.reply import Reply, is_overflow, is_tools_refusal
-from benchtest.records.run import Call, Failure
+from benchtest.findings.tool_calls import AS_TEXT, LOST
+from benchtest.records.findings import kind_named
+from benchtest.records.run import Cell, Failure
 from benchtest.tasks.base import Delivery
 
 Diagnosis = tuple[Failure, str]
@@ -21,9 +21,10 @@ _NO_TOOLS = (
 
 
 def diagnose_build(
-    delivery: Delivery, calls: Sequence[Call], last_reply: Reply | None, ctx_tokens: int | None, gave_up: bool
+    delivery: Delivery, cell: Cell, last_reply: Reply | None, ctx_tokens: int | None, gave_up: bool
 ) -> Diagnosis | None:
     """None for a sound cell. `gave_up` says that benchtest ended it because its calls kept failing."""
+    calls = cell.calls
     words = f" ({delivery.last_words.strip()})" if delivery.last_words else ""
     if delivery.halted:
         return "agent", delivery.halted
@@ -53,20 +54,24 @@ def diagnose_build(
             "thinking",
             "the model ran out of tokens while thinking. Raise the output cap, or turn thinking off.",
         )
-    lost_call = bool(last.tools_offered and last_reply and last_reply.lost_its_call)
+    in_last = {found.kind for found in cell.findings for loss in found.losses if loss.call == last.index}
     was_offered = any(call.tools_offered and call.finish_reason != "interrupted" for call in calls)
-    called = lost_call or delivery.tool_calls or any(call.tool_calls for call in calls)
+    is_cut_in_call = last_reply and last_reply.lost_its_call and last.finish_reason == "length"
+    called = is_cut_in_call or delivery.tool_calls or any(call.tool_calls for call in calls)
     ignored_tools = was_offered and not called
     if last.finish_reason == "length":
         capped = f"nothing was written before the reply hit its cap of {last.output_tokens:,} tokens"
         return "no-artifact", f"{capped}; {_NO_TOOLS}" if ignored_tools else capped
     if overflow := next((call.error for call in calls if call.error and is_overflow(call.error)), None):
         return diagnose_error(overflow)
-    if lost_call:
+    if LOST in in_last:
         return "tools", (
             f"nothing was written: the server kept back part of a reply of {last.output_tokens:,} tokens, "
             "most likely a tool call that the model wrote badly. Try a larger model, or another server."
         )
+    if AS_TEXT in in_last:
+        kind = kind_named(AS_TEXT)
+        return "tools", f"nothing was written: the last reply was {kind.label}. {kind.next_step}"
     if ignored_tools:
         return "tools", f"nothing was written: {_NO_TOOLS}"
     return "no-artifact", f"nothing was written{words}"

@@ -264,6 +264,8 @@ class Runner:
             self._events.narrate("info", f"Done in {units.duration(cell.wall_s)}: {speed}{works}.")
         elif cell.status == "error":
             self._events.narrate("error", cell.error or "")
+        for finding in cell.findings:
+            self._events.narrate("warning", finding.text)
         for flag in (FLAGS[slug] for slug in cell.flags if FLAGS[slug].voids):
             self._events.narrate("warning", f"{flag.cause} {flag.next_step}")
 

@@ -61,6 +61,8 @@ class Kind:
     """Takes the ranking. For a kind that names no winner."""
     uses_harness: bool = False
     """Otherwise its tasks run on raw alone."""
+    is_replay: bool = False
+    """It sends an agent's requests and acts on no reply, so its findings are about the cache alone."""
     is_private: bool = True
     """Whether every task of it is private. A private task's detail is shared without its text."""
     aliased: tuple[str, ...] = ()

@@ -9,6 +9,7 @@ from benchtest.chat.target import ProtocolName
 from benchtest.machine.facts import Conditions, Machine
 from benchtest.option_values import OptionValue, option_text
 from benchtest.records.details import Detail
+from benchtest.records.findings import Finding
 from benchtest.records.plan import Plan
 from benchtest.records.servers import ServerSpec
 
@@ -248,6 +249,8 @@ class Cell:
     works: Works | None = None
     detail: Detail | None = None
     recipe: Recipe = field(default_factory=Recipe)
+    findings: tuple[Finding, ...] = ()
+    """The costliest first."""
     calls: tuple[Call, ...] = ()
 
     @property

@@ -77,6 +77,7 @@ def _csv_row(run: Run, cell: Cell) -> dict[str, object]:
         "pp_coverage": cell.pp_coverage,
         "tgs_source": cell.tgs and cell.tgs_source,
         "pp_source": cell.pp and cell.pp_source,
+        "findings": " ".join(dict.fromkeys(finding.kind for finding in cell.findings)),
     }
 
 

@@ -51,13 +51,13 @@ def standing_table(standing: Standing, colour_of: Callable[[Contestant], str]) -
         if metric is ranking.criteria[-1] and metric.scale == "ratio":
             columns.append((_GAP, [_gap(standing.ranking.speed_gap(entry)) for entry in entries]))
     columns += [
-        (Column("Cells"), [_links(entry.cells) for entry in entries]),
+        (Column("Cells"), [links(entry.cells) for entry in entries]),
         (Column("Notes", look="notes"), [_notes(entry.cells, standing.flags(entry)) for entry in entries]),
     ]
     return table_of(f"Results: {verdict.task}", columns, model_note(who))
 
 
-def _links(cells: Sequence[Cell]) -> Value:
+def links(cells: Sequence[Cell]) -> Value:
     ids, artifact = [cell.id for cell in cells], next((cell.id for cell in cells if cell.artifact), "")
     return {"text": ids[0] + ", …" * (len(ids) > 1), "cells": ids, "artifact": artifact}
 
@@ -152,7 +152,7 @@ def _cell_value(cell: Cell, metric: Metric) -> Value:
 def cell_table(cells: Sequence[Cell], colour_of: Callable[[Contestant], str] | None = None) -> Table:
     who = [cell.contestant for cell in cells]
     columns: list[Filled] = [
-        (Column("Cell"), [_links([cell]) for cell in cells]),
+        (Column("Cell"), [links([cell]) for cell in cells]),
         words("Task", (cell.task + " (anchor)" * cell.anchor for cell in cells)),
         *contestants(who, colour_of),
         (Column("Status"), [{"text": cell.status, "status": cell.status} for cell in cells]),

@@ -15,6 +15,7 @@ from benchtest.records.flags import FLAGS
 from benchtest.records.machines import describe, served_elsewhere
 from benchtest.records.run import Cell, Run, Verdict
 from benchtest.reports.charts import Chart, Colours, charts
+from benchtest.reports.findings import every_finding_table, findings_table
 from benchtest.reports.intervals import effect_charts, narrowing_charts
 from benchtest.reports.quality_table import quality_tables
 from benchtest.reports.results import breakdown_table, cell_table, standing_table
@@ -35,7 +36,7 @@ class Section:
     verdict: Verdict
     outcome: str
     tables: Sequence[Table]
-    """The first holds every figure of the verdict's sentence."""
+    """The results and the findings hold every figure of the verdict's sentence."""
     charts: Sequence[Chart]
     effects: Sequence[str] = ()
     """A sentence for each thing that the run varies, on speed and then on the score."""
@@ -48,7 +49,7 @@ def sections_of(run: Run, standings: Sequence[Standing]) -> list[Section]:
 
 
 def _section(standing: Standing, colour_of: Colours) -> Section:
-    tables = [standing_table(standing, colour_of)]
+    tables = [standing_table(standing, colour_of), findings_table(standing, colour_of)]
     for breakdown in standing.kind.breakdowns:
         sets = [sound_cells(breakdown, entry) for entry in standing.ranking.entries]
         tables.append(breakdown_table(standing.kind, breakdown, sets))
@@ -132,6 +133,8 @@ def record_tables(run: Run, standings: Sequence[Standing]) -> Iterator[Table]:
             words("Next step", steps, "prose"),
         )
         yield table_of("Flags", columns)
+    if any(cell.findings for cell in run.cells):
+        yield every_finding_table(run.cells)
     if run.cells:
         yield _recipes(run.cells)
         yield cell_table(run.cells)

@@ -82,6 +82,7 @@ def _of_cell(cell: Cell) -> Iterator[str]:
             for timed in (call, call.server or call)
         ):
             yield f"call {call.index} is timed on more tokens than it has"
+    yield from _of_findings(cell)
     if cell.qa and cell.qa.score > 100:
         yield f"the QA score is {cell.qa.score}, out of 100"
     if cell.works and cell.works.passed > cell.works.total:
@@ -89,6 +90,17 @@ def _of_cell(cell: Cell) -> Iterator[str]:
     yield from kind_of([cell]).audit(cell)
     if without_files(cell) != cell:
         yield "it names files outside the dataset"
+
+
+def _of_findings(cell: Cell) -> Iterator[str]:
+    """They cannot be drawn again without the trace, but they must fit the calls."""
+    durations_s = {call.index: call.duration_s for call in cell.calls}
+    for finding in cell.findings:
+        if finding.excerpt:
+            yield "a finding quotes the session"
+        most_s = sum(durations_s.get(loss.call, 0) + 0.002 for loss in finding.losses)
+        if (finding.cost_s or 0) > most_s:
+            yield "a finding costs more than its calls took"
 
 
 def _of_verdicts(run: Run) -> Iterator[str]:

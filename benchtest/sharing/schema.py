@@ -51,7 +51,7 @@ def _record(kind: type, definitions: Json) -> Json:
         **_described(ast.get_docstring(source)),
         "type": "object",
         # A detail is known by its `kind`, although the class has a default for it.
-        "required": [*required_fields(kind), *(["kind"] if "kind" in fields else [])],
+        "required": list(dict.fromkeys([*required_fields(kind), *["kind"] * ("kind" in fields)])),
         "additionalProperties": False,
         "properties": {
             field.name: {**_described(meanings.get(field.name)), **_of(fields[field.name], definitions)}

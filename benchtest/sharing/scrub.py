@@ -108,6 +108,8 @@ class Scrubber:
     def _value(self, value: Any, key: str = "") -> Any:
         if key in _FIXED_KEYS or key.endswith("fingerprint") or value is None:
             return value
+        if key == "findings":  # all else in them is benchtest's own words
+            return [{**finding, "excerpt": None} for finding in value]
         if key == "environment":
             return {name: HIDDEN if is_secret(name) else self.text(text) for name, text in value.items()}
         if key in _KEYED_BY_USERS_TEXT:

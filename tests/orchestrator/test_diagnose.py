@@ -1,14 +1,24 @@
+from dataclasses import asdict, replace
+
 import pytest
 
 from benchtest.chat.reply import Reply, Usage
+from benchtest.findings.examine import examine
+from benchtest.meter.trace import TracedCall
 from benchtest.orchestrator.diagnose import diagnose_build
-from benchtest.records.run import Call
+from benchtest.records.run import Call, Cell
 from benchtest.tasks.base import Delivery
 
+PLAIN = Reply("I would write it like so. " * 8)
 
-def diagnosis_of(finish_reason, reply=None):
+
+def diagnosis_of(finish_reason, reply=PLAIN):
     call = Call(0, 0, 1, finish_reason=finish_reason, output_tokens=50, tools_offered=4)
-    return diagnose_build(Delivery(), [call], reply, 4096, gave_up=False)
+    call = replace(call, reasoning_tokens=reply.usage.reasoning_tokens)
+    cell = Cell("c001", "f", "m", "pi", "t", calls=(call,))
+    request = {"messages": [{"role": "user", "content": "Go."}], "tools": [{"function": {"name": "write"}}]}
+    traced = TracedCall(0, request, asdict(replace(reply, finish_reason=finish_reason)))
+    return diagnose_build(Delivery(), replace(cell, findings=examine(cell, [traced])), reply, 4096, False)
 
 
 def test_tools_are_blamed_only_when_a_reply_ended_without_using_them():
@@ -36,3 +46,8 @@ def test_a_call_that_the_server_dropped_is_not_a_model_that_cannot_call_tools(co
 )
 def test_hidden_reasoning_and_rare_characters_are_no_dropped_call(reply):
     assert "none was called" in diagnosis_of("stop", reply)[1]
+
+
+def test_a_call_that_came_back_as_text_is_not_a_model_that_cannot_call_tools():
+    failure, words = diagnosis_of("stop", Reply('<tool_call>{"name": "write", "arguments": {}}</tool_call>'))
+    assert failure == "tools" and "came back as text" in words and "tool parser" in words

@@ -35,6 +35,7 @@ SERVERS = ("benchtest/frameworks", "benchtest/models", "benchtest/orchestrator/s
 AGENTS = ("benchtest/harnesses", "hart", "tests/support/agent*.py")
 DRIVES = {
     "test_agents.py": AGENTS,
+    "test_findings.py": (*SERVERS, "benchtest/findings"),
     "test_kv.py": ("benchtest/models",),
     "test_protocols.py": SERVERS,
     "test_starter.py": (*SERVERS, "benchtest/*/starter.py", "Makefile", "install.sh"),
@@ -42,6 +43,7 @@ DRIVES = {
         *SERVERS,
         *AGENTS,
         "benchtest/analysis/notes.py",
+        "benchtest/findings/tool_calls.py",
         "benchtest/orchestrator/diagnose.py",
         "benchtest/tasks/hello",
     ),

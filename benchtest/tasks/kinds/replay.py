@@ -69,6 +69,7 @@ KIND = TaskKind(
     columns=(TGS, PP, MEMORY, COST),
     breakdowns=(Breakdown("Replay", lambda detail: [detail], _FIGURES, voided_by=("speed",)),),
     split=_split,
+    is_replay=True,
     is_private=False,
     audit=_audit,
 )

@@ -43,6 +43,7 @@ ROUTES: tuple[tuple[str, str, Route], ...] = (
     ("GET", "/api/runs/ID/cells/CELL", _reading(stored.get_cell)),
     ("GET", "/api/runs/ID/cells/CELL/view", _reading(stored.get_cell_view)),
     ("GET", "/api/runs/ID/cells/CELL/calls/N", _reading(stored.get_call)),
+    ("GET", "/api/runs/ID/cells/CELL/findings/N/repro", _reading(stored.get_repro)),
     ("GET", "/api/runs/ID/export/FORMAT", _reading(stored.get_export)),
     ("GET", "/api/text", _reading(stored.get_text)),
     ("GET", "/api/compare/A/B", _reading(stored.get_comparison)),

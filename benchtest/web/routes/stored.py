@@ -1,16 +1,23 @@
 """Routes that only read what is stored. Each takes the data folder alone, so that a child can answer it."""
 
+import contextlib
+import io
 import os
+import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 from benchtest.analysis.compare import Comparison, compare
 from benchtest.analysis.groups import curves, groups
 from benchtest.analysis.quality import quality
 from benchtest.analysis.standing import standings_of
-from benchtest.errors import NotFoundError
+from benchtest.errors import InputError, NotFoundError
+from benchtest.findings.examine import with_findings
+from benchtest.findings.repro import WARNING, repro_files
 from benchtest.home import Home
 from benchtest.meter.trace import TRACE_NAME, read_trace
 from benchtest.records.details import SuiteDetail
+from benchtest.records.findings import kind_named
 from benchtest.records.flags import FLAGS, is_void
 from benchtest.records.kinds import kind_of
 from benchtest.records.machines import served_elsewhere
@@ -71,6 +78,9 @@ def get_cell(home: Home, request: Request) -> Cell:
 
 def get_cell_view(home: Home, request: Request) -> object:
     kind = kind_of([cell := get_cell(home, request)])
+    if len(request.params) == 2:  # not a dataset's
+        with contextlib.suppress(InputError):  # it is still worth showing with no trace
+            cell = with_findings(cell, _trace(home, *request.params))
     metrics = {
         metric.name: {"label": metric.label, "help": meaning(metric)}
         for metric in (*METRICS.values(), *TIME_PARTS)
@@ -81,15 +91,29 @@ def get_cell_view(home: Home, request: Request) -> object:
         "figures": table_of("Figures", cell_figures([cell])),
         "tables": [breakdown_table(kind, breakdown, [[cell]]) for breakdown in kind.breakdowns],
         "metrics": metrics,
+        "next_steps": [kind_named(finding.kind).next_step for finding in cell.findings],
+        "repro_warning": WARNING,
     }
 
 
 def get_call(home: Home, request: Request) -> object:
     run_id, cell_id, index = request.params
-    trace = plain_file(home.root, f"outputs/{run_id}/{cell_id}/{TRACE_NAME}", "outputs")
+    trace = _trace(home, run_id, cell_id)
     if (call := next((call for call in read_trace(trace) if str(call.index) == index), None)) is None:
         raise NotFoundError(f"The trace of cell {cell_id} has no call {index}. Choose another.")
     return call
+
+
+def get_repro(home: Home, request: Request) -> Response:
+    run_id, cell_id, number = request.params
+    cell, trace = get_cell(home, Request((run_id, cell_id))), _trace(home, run_id, cell_id)
+    findings = {str(n): finding for n, finding in enumerate(with_findings(cell, trace).findings, 1)}
+    if number not in findings:
+        raise NotFoundError(f"Cell {cell_id} has no finding {number}. Choose one from its page.")
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in repro_files(cell, findings[number], trace).items():
+            archive.writestr(f"repro/{name}", text.encode(errors="replace"))
+    return Response(packed.getvalue(), "application/zip", headers={"Content-Disposition": "attachment"})
 
 
 def get_text(home: Home, request: Request) -> object:
@@ -131,7 +155,14 @@ def _open(home: Home, names: tuple[str, ...]) -> Run:
     return open_run(home, *names) if len(names) == 1 else open_dataset_run(home, *names)
 
 
+def _trace(home: Home, run_id: str, cell_id: str) -> Path:
+    return plain_file(home.root, f"outputs/{run_id}/{cell_id}/{TRACE_NAME}", "outputs")
+
+
 def _light(cell: Cell) -> Cell:
     return replace(
-        cell, calls=(), detail=SuiteDetail() if isinstance(cell.detail, SuiteDetail) else cell.detail
+        cell,
+        calls=(),
+        findings=(),
+        detail=SuiteDetail() if isinstance(cell.detail, SuiteDetail) else cell.detail,
     )
