@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from benchtest.chat.protocols.base import as_objects
 from benchtest.chat.thinking import after_reasoning
 from benchtest.codec import Json
 from benchtest.meter.text import common_chars, estimate_tokens, message_text
@@ -91,7 +92,9 @@ def _message(message: Json) -> tuple[Part, int]:
 def tools_of(request: Json) -> list[Json]:
     """The `function` of each tool that is offered."""
     return [
-        function for tool in _objects(request.get("tools")) for function in _objects([tool.get("function")])
+        function
+        for tool in as_objects(request.get("tools"))
+        for function in as_objects([tool.get("function")])
     ]
 
 
@@ -99,13 +102,9 @@ def calls_of(message: Json) -> list[tuple[str, str, str]]:
     """The id, name and arguments of each tool call."""
     return [
         (str(call.get("id", "")), str(function.get("name")), str(function.get("arguments")))
-        for call in _objects(message.get("tool_calls"))
-        for function in _objects([call.get("function")])
+        for call in as_objects(message.get("tool_calls"))
+        for function in as_objects([call.get("function")])
     ]
-
-
-def _objects(items: object) -> list[Json]:
-    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
 def size_of(parts: Iterable[Part]) -> int:

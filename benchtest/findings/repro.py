@@ -7,6 +7,8 @@ import json
 import re
 from pathlib import Path
 
+from benchtest.chat.protocols.base import without
+from benchtest.chat.protocols.route import CHAT, PROTOCOLS
 from benchtest.codec import Json
 from benchtest.errors import InputError, NotFoundError
 from benchtest.meter.trace import read_trace
@@ -40,30 +42,35 @@ send() {
     printf '%s%s' "$opening" "$rest"
   } <"$folder/$1" | curl --silent --show-error --no-buffer --globoff --noproxy localhost,127.0.0.1 \\
     --header 'Content-Type: application/json' --header "Authorization: Bearer ${API_KEY:-none}" \\
-    --write-out '\\n== HTTP %{http_code} in %{time_total} s\\n' --data-binary @- --url "${url%/}/$2"
+    --header 'anthropic-version: 2023-06-01' --header "x-api-key: ${API_KEY:-none}" \\
+    --write-out '\\n== HTTP %{http_code} in %{time_total} s\\n' --data-binary @- --url "${url%/}$2"
 }
 
 """.replace("WARNING", WARNING)
 _CHANGE = re.compile(r"set (\w+) to (.+)|removed (\w+)")
-_LIMIT_KEYS = ("max_tokens", "max_completion_tokens")
 
 
 def repro_files(cell: Cell, finding: Finding, trace: Path) -> dict[str, str]:
     """By name."""
-    requests = {each.index: each.request for each in read_trace(trace) if each.index in finding.shown_by}
+    traced = {each.index: each for each in read_trace(trace) if each.index in finding.shown_by}
     calls = [call for index in finding.shown_by for call in cell.calls if call.index == index]
-    if not calls or any(call.index not in requests for call in calls):
+    if not calls or any(call.index not in traced for call in calls):
         raise NotFoundError(f"The trace of cell {cell.id} lacks that finding's calls. Run the cell again.")
-    files = {}
+    files, script = {}, _SCRIPT
     for number, call in enumerate(calls, 1):
-        body = _as_sent(requests[call.index], cell)
+        own = traced[call.index]
+        protocol, request = (
+            (CHAT, own.request) if call.translated else (PROTOCOLS[own.protocol], own.original)
+        )
+        body = _as_sent(request, cell)
         if kind_named(finding.kind).is_about_cache:
             # One whole reply is easier to read, and the last one's time is then all reading.
-            body = {key: value for key, value in body.items() if key not in (*_LIMIT_KEYS, "stream_options")}
-            body |= {"stream": False, "max_tokens": 1 if call is calls[-1] else max(1, call.output_tokens)}
-        model = json.dumps(body.pop("model"))
-        files[f"request-{number}.json"] = f'{{"model": {model},\n{json.dumps(body)[1:]}\n'
-    script = _SCRIPT + "".join(f"send {name} chat/completions\n" for name in files)
+            limit = 1 if call is calls[-1] else max(1, call.output_tokens)
+            body = {**without(body, *protocol.limit_keys), "stream": False, protocol.limit_keys[0]: limit}
+        model, rest = body.pop("model"), body if body.get("stream") else without(body, "stream_options")
+        # The model has the first line to itself, so that the script can name another.
+        files[name := f"request-{number}.json"] = f'{{"model": {json.dumps(model)},\n{json.dumps(rest)[1:]}\n'
+        script += f"send {name} {protocol.path}\n"
     return {"README.txt": _readme(cell, finding, calls), SCRIPT_NAME: script, **files}
 
 
@@ -79,10 +86,8 @@ def write_repro(folder: Path, files: dict[str, str]) -> None:
 def _as_sent(request: Json, cell: Cell) -> Json:
     """With the settings that the meter put on it, one of which may be the fault."""
     # Where the server's id for the model is a path, the agent was told `model`.
-    body = {
-        **request,
-        "model": cell.model if request.get("model", "model") in ("model", "") else request["model"],
-    }
+    told = request.get("model") or "model"
+    body = {**request, "model": cell.model if told == "model" else told}
     for change in filter(None, map(_CHANGE.fullmatch, cell.recipe.request_changes)):
         if change[3] and change[3] != "model":
             body.pop(change[3], None)
