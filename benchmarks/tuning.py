@@ -18,7 +18,7 @@ from benchtest.tools.tune.space import Changes, Space
 from benchtest.tools.tune.tuner import Tuner, is_confirmed
 from tests.support.runs import MACHINE
 
-RUNS = 100
+RUNS = 400
 NOISE = 0.03
 USUAL_S = 60
 # The values of each option, with the default. The first is about llama.cpp's for a model with an MTP head.
@@ -33,6 +33,8 @@ class World:
     """How much slower the machine gets with each cell."""
     crashes: bool = False
     """One value crashes the server."""
+    busy_cell: int = 0
+    """Another program takes the processor during this cell."""
 
 
 class Server:
@@ -69,6 +71,8 @@ class Server:
                 time_s = self.time_s(tuple(entry.options.items())) * slowness
                 recipe = Recipe(fingerprint="f", framework_id="sim", options=entry.options)
                 cell = Cell(f"c{len(cells) + 1:03}", name, "m", "raw", "session", repeat, recipe=recipe)
+                if self.cells == self.world.busy_cell:
+                    cell, time_s = replace(cell, flags=("busy",)), 2.5 * time_s
                 if math.isinf(time_s):
                     cells.append(replace(cell, status="error", failure="start", error="it crashed"))
                 else:

@@ -3,6 +3,7 @@
 import json
 import shlex
 import signal
+from dataclasses import replace
 
 import pytest
 
@@ -113,6 +114,13 @@ def test_a_sample_of_the_simulation():
     assert max(outcome.cells for outcome in outcomes) <= 81
     idle = simulated.World(simulated.SHAPES[2], matters=False)
     assert sum(simulated.tuned(idle, seed).keeps_defaults for seed in range(20)) >= 19
+
+
+def test_a_trial_that_another_program_disturbed_is_made_again():
+    quiet = simulated.World(simulated.SHAPES[1])
+    seeds = [seed for seed in range(8) if simulated.tuned(quiet, seed).loss == 0]
+    losses = [simulated.tuned(replace(quiet, busy_cell=3 + seed % 5), seed).loss for seed in seeds]
+    assert len(seeds) >= 3 and max(losses) < 0.05
 
 
 def test_the_budget_holds():

@@ -13,7 +13,7 @@ from benchtest.analysis.standing import Standing, standings_of
 from benchtest.analysis.stats import t_critical
 from benchtest.errors import InputError
 from benchtest.records.plan import FrameworkEntry, Plan
-from benchtest.records.run import Run, latest_attempts
+from benchtest.records.run import Cell, Run, latest_attempts
 from benchtest.records.tuning import Trial, tuned_name
 from benchtest.tools.tune.search import Search
 from benchtest.tools.tune.space import DEFAULTS, Changes, Space
@@ -44,6 +44,7 @@ class Tuner:
         self._began, self._cells = self.clock(), 0
         self._times_s: dict[Changes, list[float]] = {}
         self._errors: dict[Changes, str] = {}
+        self._disturbed: set[Changes] = set()
         self.untried: list[Changes] = []
 
     def trials(self) -> tuple[Trial, ...]:
@@ -104,12 +105,20 @@ class Tuner:
         cells = {cell.framework: cell for cell in latest_attempts(run.cells)}
         for changes, server in zip(trials, run.servers, strict=True):
             cell, time_s = cells[server.name], times_s.get(server.name)
+            if self._deserves_retry(changes, cell):
+                self._disturbed.add(changes)
+                continue
             self._times_s.setdefault(changes, []).extend(filter(None, [time_s]))
             if cell.status == "done":
                 search.timed(changes, time_s)
             else:
                 search.failed(changes)
                 self._errors[changes] = cell.error or cell.status
+
+    def _deserves_retry(self, changes: Changes, cell: Cell) -> bool:
+        """Another program's work can make the best change look too bad to be tried again."""
+        was_quiet = "busy" not in self.runs[0].cells[-1].flags
+        return "busy" in cell.flags and was_quiet and changes not in self._disturbed
 
     def _run(self, step: str, trials: Sequence[Changes], cap_s: float | None = None) -> Run:
         shipped: FrameworkEntry = self.plan.frameworks[0]
