@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from benchtest.analysis.counting import deciding, differing_terms, in_order, on_equal_terms
@@ -68,19 +68,23 @@ class Standing:
         )
 
 
-def standings(cells: Iterable[Cell], is_sequential: bool = False) -> tuple[Standing, ...]:
-    """One for each task, or for each set of its cells that ran on equal terms."""
+def standings(
+    cells: Iterable[Cell], is_sequential: bool = False, once: Collection[str] = ()
+) -> tuple[Standing, ...]:
+    """One for each task, or for each set of its cells that ran on equal terms. See `Plan.once`."""
     ordered = in_order(cells)
     positions = {cell.id: position for position, cell in enumerate(ordered)}
     by_task = grouped((cell for cell in deciding(ordered) if not cell.anchor), lambda cell: cell.task)
     return tuple(
-        standing for own in by_task.values() for standing in _of_task(own, positions, ordered, is_sequential)
+        standing
+        for task, own in by_task.items()
+        for standing in _of_task(own, positions, ordered, is_sequential and task not in once)
     )
 
 
 def standings_of(run: Run) -> tuple[Standing, ...]:
     """Another tool's figures are never ranked."""
-    return standings(run.cells, run.plan.settings.is_auto) if run.method is None else ()
+    return standings(run.cells, run.plan.settings.is_auto, run.plan.once) if run.method is None else ()
 
 
 def concluded(run: Run) -> Run:

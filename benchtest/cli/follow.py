@@ -13,6 +13,7 @@ from benchtest.orchestrator.events import FeedLine, Progress
 from benchtest.records.run import Run, latest_attempts
 from benchtest.reports.intervals import text_lines
 from benchtest.reports.sections import sections_of, suite_tables, unsettled
+from benchtest.reports.standard import standard_tables
 
 _REFRESH_S = 0.1
 _NARRATION_CHARS = 200
@@ -42,6 +43,9 @@ def follow(bench: Bench, begin: Callable[[], str], as_json: bool) -> int:
     if run.status != "done":
         say(f"To finish it: benchtest resume {run.id}")
         return EXIT_INTERRUPTED if run.status == "stopped" else EXIT_FAILED
+    if run.standard:
+        say(f"To post it: benchtest report {run.id} --format post, or --output card.svg")
+        say(f"To add it to the public table: benchtest share {run.id} --user YOUR_GITHUB_NAME")
     if why := unsettled(run):
         say(f"{why} To go on: benchtest resume {run.id} --budget {(run.plan.settings.budget_s or 0) / 60:g}")
     return EXIT_FAILED if any(cell.status == "error" for cell in latest_attempts(run.cells)) else 0
@@ -98,4 +102,6 @@ def _show_result(run: Run) -> None:
         show("\n".join((f"\n{verdict.task}: {verdict.reason}", *(f"  {note}" for note in verdict.notes))))
         if section.effects:
             show("\n".join(("\nWhat matters:", *(f"  {text}" for text in section.effects))))
+    for table in standard_tables(run, standings):
+        show_table(table)
     show(f"\nSaved as run {run.id}.")

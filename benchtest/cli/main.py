@@ -33,6 +33,7 @@ COMMANDS = (
     ("report", "export a run as HTML, Markdown, CSV or JSON"),
     ("share", "prepare runs for community-results/"),
     ("validate", "check a folder of shared results"),
+    ("site", "build the public table from shared results"),
     ("selfcheck", "measure the meter against a known speed"),
     ("releases", "look for newer framework versions"),
 )

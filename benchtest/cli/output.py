@@ -27,6 +27,11 @@ def say(text: str) -> None:
     print(_UNPRINTABLE.sub("", text), file=sys.stderr, flush=True)
 
 
+def agrees(question: str) -> bool:
+    say(f"{question} [y/N]")
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
 def print_json(value: object) -> None:
     print(json.dumps(encode(value), indent=2))
 

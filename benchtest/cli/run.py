@@ -25,6 +25,13 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("plan", nargs="?", type=Path, metavar="PLAN.json", help="a plan file; flags override it")
+    add(
+        "--standard",
+        nargs="?",
+        const="auto",
+        metavar="small|full",
+        help="the fixed plan that compares between machines (default: full from 32 GB of RAM)",
+    )
     add("--framework", action="append", metavar="ID[=MODEL]", help="a framework to start (repeatable)")
     add(
         "--option",
@@ -155,7 +162,7 @@ def _plan(args: argparse.Namespace) -> Plan:
         _set_options(data.get("frameworks", []), args.option)
     if args.tuned:
         data["frameworks"] = _with_tuned(data.get("frameworks", []))
-    lists = {"harnesses": args.harness, "tasks": args.task, "label": args.label}
+    lists = {"harnesses": args.harness, "tasks": args.task, "label": args.label, "standard": args.standard}
     data.update({key: value for key, value in lists.items() if value})
     data["settings"].update({key: value for key, value in vars(args).items() if key in field_types(Settings)})
     if "repeats" in args and args.repeats != "auto" and "budget_s" not in args:
@@ -197,6 +204,8 @@ def _preview_lines(preview: Preview) -> Iterator[str]:
     yield table(("cell", "framework", "model", "harness", "task", "round", "skipped"), rows)
     estimate = f"about {units.duration(preview.estimate_s)}" if preview.estimate_s else "no time estimate yet"
     yield f"\n{len(preview.cells)} cells; {estimate}."
-    if budget_s := preview.plan.settings.budget_s:
+    if preview.outline:
+        yield preview.outline
+    elif budget_s := preview.plan.settings.budget_s:
         yield f"That is the first round. More follow until it is settled, within {units.duration(budget_s)}."
     yield from (f"warning: {line}" for line in (*preview.warnings, preview.needs_consent) if line)

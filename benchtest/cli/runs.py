@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from benchtest.cli.output import answer, say, table
+from benchtest.cli.output import agrees, answer, say, table
 from benchtest.errors import InputError
 from benchtest.home import Home
 from benchtest.store import run_files
@@ -59,8 +59,7 @@ def _delete(home: Home, run_ids: list[str], is_confirmed: bool) -> list[str]:
     if not is_confirmed:
         if not sys.stdin.isatty():
             raise InputError("Deleting cannot be undone, and there is no terminal to ask on. Add --yes.")
-        say(f"Delete {', '.join(run_ids)}, with all artifacts and logs? This cannot be undone. [y/N]")
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        if not agrees(f"Delete {', '.join(run_ids)}, with all artifacts and logs? This cannot be undone."):
             return []
     for run_id in run_ids:
         run_files.delete_run(home, run_id)

@@ -2,9 +2,13 @@
 
 import argparse
 from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 
-from benchtest.cli.output import answer
+from benchtest.cli.output import agrees, answer, say
 from benchtest.home import Home
+from benchtest.sharing.manifest import README_NAME
+from benchtest.sharing.pull_request import open_pull_request, require_repository
 from benchtest.sharing.share import ANONYMOUS, SharedFolder, draft, share, withdraw
 
 
@@ -15,6 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument("--dry-run", action="store_true", help="print every file, and write none")
     instead.add_argument("--withdraw", action="store_true", help="take the runs out of their shared folder")
+    instead.add_argument(
+        "--pull-request",
+        nargs="?",
+        const="",
+        metavar="OWNER/REPO",
+        help="show the folder, ask, and open the pull request with gh (default: this checkout's origin)",
+    )
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
@@ -24,10 +35,23 @@ def run(args: argparse.Namespace, home: Home) -> int:
     elif args.dry_run:
         made = draft(home, args.run_ids, args.user, args.description)
         answer(args, made, (f"==> {made.folder / name}\n{text}" for name, text in made.files.items()))
-    else:
+    elif args.pull_request is None:
         shared = share(home, args.run_ids, args.user, args.description)
         answer(args, shared, _lines(shared))
+    else:
+        repository = require_repository(args.pull_request)
+        shared = _offered(home, share(home, args.run_ids, args.user, args.description), repository)
+        answer(args, shared, [f"Opened {shared.pull_request}"] if shared.pull_request else _lines(shared))
     return 0
+
+
+def _offered(home: Home, shared: SharedFolder, repository: str) -> SharedFolder:
+    folder = Path(shared.folder)
+    say((folder / README_NAME).read_text(encoding="utf-8"))
+    say(f"{folder} holds {', '.join(shared.files)}. Read them first: they will be public.")
+    if not agrees(f"Fork {repository}, and open a pull request with these files?"):
+        return shared
+    return replace(shared, pull_request=open_pull_request(home, folder, repository))
 
 
 def _lines(shared: SharedFolder) -> Iterator[str]:
@@ -35,3 +59,5 @@ def _lines(shared: SharedFolder) -> Iterator[str]:
     yield from (f"  - {removed}" for removed in shared.removed)
     yield "\nNothing has been sent. To open the pull request:"
     yield from (f"  {number}. {step}" for number, step in enumerate(shared.steps, 1))
+    if shared.repository:
+        yield "Or add --pull-request to this command, and gh does those steps."

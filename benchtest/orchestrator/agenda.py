@@ -17,7 +17,8 @@ from benchtest.reports.sections import Section, so_far
 class Agenda:
     def __init__(self, scheduled: Sequence[ScheduledCell], run: Run) -> None:
         self._first, self.is_growing = scheduled, run.plan.settings.is_auto
-        self.planned = tuple(cells_so_far(scheduled, run.cells) if self.is_growing else scheduled)
+        self._once = run.plan.once
+        self.planned = tuple(cells_so_far(scheduled, run) if self.is_growing else scheduled)
         self.work = collections.deque(owed(self.planned, run.cells))
         """Each cell with its attempt."""
         self.sections: tuple[Section, ...] = ()
@@ -42,7 +43,9 @@ class Agenda:
         if not self.is_growing or owed_s is None or budget_left_s is None:
             return owed_s
         later_s = 0.0
-        for cell in (cell for cell in self._first if not cell.server.anchor):
+        for cell in (
+            cell for cell in self._first if not (cell.server.anchor or cell.task.info.id in self._once)
+        ):
             rounds = self._rounds_left.get(cell.entry, 0) if self.sections else MIN_ROUNDS
             later_s += max(0, rounds - 1) * (estimator.time_for_s([cell.planned]) or 0)
         return round(max(owed_s, min(owed_s + later_s, budget_left_s)), 1)

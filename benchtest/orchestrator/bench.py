@@ -46,6 +46,7 @@ class Preview:
     estimate_s: float | None
     warnings: tuple[str, ...]
     needs_consent: str | None
+    outline: str | None
 
 
 class Bench:
@@ -81,7 +82,9 @@ class Bench:
         prepared = prepare(self._home, plan, self.keys)
         cells = tuple(cell.planned for cell in prepared.cells)
         estimate_s = Estimator(self._home, plan.settings.cooldown_s).time_for_s(cells)
-        return Preview(prepared.plan, cells, estimate_s, prepared.warnings, prepared.needs_consent)
+        return Preview(
+            prepared.plan, cells, estimate_s, prepared.warnings, prepared.needs_consent, prepared.outline
+        )
 
     def start(self, plan: Plan) -> str:
         run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(2)}"
@@ -99,6 +102,7 @@ class Bench:
                 plan=prepared.plan,
                 servers=prepared.servers,
                 label=plan.label,
+                standard=plan.standard,
                 warnings=prepared.warnings,
                 planned_cells=len(prepared.cells),
                 budget_left_s=prepared.plan.settings.budget_s,
@@ -228,6 +232,8 @@ class Bench:
         self.events.narrate(
             "info", f"Run {run.id}: {len(work)} of {total} cells to do{later * agenda.is_growing}."
         )
+        if prepared.outline and not is_resume:
+            self.events.narrate("info", prepared.outline)
         for warning in prepared.warnings:
             self.events.narrate("warning", warning)
         self._idle.clear()

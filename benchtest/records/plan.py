@@ -105,3 +105,10 @@ class Plan:
     judge: Endpoint | None = None
     settings: Settings = Settings()
     label: str = ""
+    standard: str | None = None
+    """The name of a standard run, which fixes the tasks and the settings."""
+
+    @property
+    def once(self) -> tuple[str, ...]:
+        """The tasks that automatic repeats leave at one round. A standard run settles only its first."""
+        return self.tasks[1:] if self.standard else ()

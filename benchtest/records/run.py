@@ -334,6 +334,8 @@ class Run:
     servers: tuple[ServerSpec, ...] = ()
     """Empty in a run from before they were stored; a resume then resolves them from `plan`."""
     label: str = ""
+    standard: str | None = None
+    """The name and version of the standard run that this is, such as `standard-1-small`."""
     finished: str | None = None
     error: str | None = None
     """Why the run ended early, when that was not the user's wish."""

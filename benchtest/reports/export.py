@@ -1,4 +1,4 @@
-"""A run as one HTML, Markdown, CSV or JSON document."""
+"""A run as one HTML, Markdown, CSV or JSON document, or as a card or a few lines to post."""
 
 from __future__ import annotations
 
@@ -13,9 +13,11 @@ from benchtest.home import Home
 from benchtest.records.run import Cell, Run
 from benchtest.reports.html_report import html_report
 from benchtest.reports.markdown_report import markdown_report
+from benchtest.reports.posting import card, post
 
 MEDIA_TYPES = MappingProxyType(
     {"html": "text/html", "md": "text/markdown", "csv": "text/csv", "json": "application/json"}
+    | {"svg": "image/svg+xml", "post": "text/markdown"}
 )
 
 _CELL_COLUMNS = (
@@ -41,6 +43,10 @@ def export(run: Run, file_format: str, home: Home) -> str:
         text = _csv(run)
     elif file_format == "json":
         text = json.dumps(encode(run), indent=1) + "\n"
+    elif file_format == "svg":
+        text = card(run)
+    elif file_format == "post":
+        text = post(run)
     else:
         raise InputError(f'"{file_format}" is not a report format. {suggest(file_format, MEDIA_TYPES)}')
     # A reply that was cut inside an emoji leaves half of a surrogate pair, which UTF-8 cannot hold.

@@ -14,6 +14,7 @@ from benchtest.files import read_bytes
 from benchtest.home import Home
 from benchtest.records.run import Cell, Run
 from benchtest.reports import sections
+from benchtest.reports.standard import standard_tables
 from benchtest.reports.svg import draw
 from benchtest.reports.table import Table, main_text
 
@@ -27,15 +28,20 @@ _MAX_OPEN_ROWS = 40
 
 
 def html_report(run: Run, home: Home) -> str:
-    title = escape(sections.title(run))
+    title, facts = sections.title(run), terms_html(sections.facts(run), "facts")
+    header = f'<header><p class="brand">benchtest report</p><h1>{escape(title)}</h1>{facts}</header>'
+    return document(title, [header, *_body(run, home)])
+
+
+def document(title: str, body: Sequence[str], more_policy: str = "") -> str:
     style = Path(__file__).with_name("report.css").read_text(encoding="utf-8")
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}{more_policy}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<title>{title} · benchtest</title>\n<style>\n{style}</style></head>\n<body><main>\n"
-        f'<header><p class="brand">benchtest report</p><h1>{title}</h1>{_terms(sections.facts(run), "facts")}'
-        "</header>\n" + "\n".join(_body(run, home)) + "\n</main></body></html>\n"
+        f"<title>{escape(title)} · benchtest</title>\n<style>\n{style}</style></head>\n<body><main>\n"
+        + "\n".join(body)
+        + "\n</main></body></html>\n"
     )
 
 
@@ -43,22 +49,24 @@ def _body(run: Run, home: Home) -> Iterator[str]:
     yield from (f'<p class="caution">{escape(caution)}</p>' for caution in sections.cautions(run))
     standings = standings_of(run)
     shown = sections.sections_of(run, standings)
+    yield from map(table_html, standard_tables(run, standings))
     yield from map(_verdict, shown)
     yield from (_effects(section) for section in shown if section.effects)
     if not run.cells:
         yield "<p>No cell has finished.</p>"
     for section in shown:
-        yield from map(_table, section.tables)
+        yield from map(table_html, section.tables)
         yield f'<div class="charts">{"".join(map(draw, section.charts))}</div>'
-    yield from map(_table, sections.suite_tables(standings))
+    yield from map(table_html, sections.suite_tables(standings))
     yield from _gallery(run, standings, home)
     yield from (
-        _table(table, len(table.rows) > _MAX_OPEN_ROWS) for table in sections.record_tables(run, standings)
+        table_html(table, len(table.rows) > _MAX_OPEN_ROWS)
+        for table in sections.record_tables(run, standings)
     )
-    yield f"<h2>Terms</h2>{_terms(sections.glossary(shown), 'terms')}"
+    yield f"<h2>Terms</h2>{terms_html(sections.glossary(shown), 'terms')}"
 
 
-def _terms(pairs: Sequence[tuple[str, str]], style: str) -> str:
+def terms_html(pairs: Sequence[tuple[str, str]], style: str) -> str:
     items = "".join(f"<div><dt>{escape(name)}</dt><dd>{escape(text)}</dd></div>" for name, text in pairs)
     return f'<dl class="{style}">{items}</dl>'
 
@@ -78,7 +86,7 @@ def _effects(section: sections.Section) -> str:
     return f"<h2>What matters: {escape(section.verdict.task)}</h2><ul>{sentences}</ul>{charts}"
 
 
-def _table(table: Table, is_folded: bool = False) -> str:
+def table_html(table: Table, is_folded: bool = False) -> str:
     head = "".join(f'<th scope="col" class="{c.look}">{escape(c.label)}</th>' for c in table.columns)
     rows = (
         "".join(

@@ -9,6 +9,7 @@ from benchtest.analysis.standing import standings_of
 from benchtest.records.run import Run
 from benchtest.reports import sections
 from benchtest.reports.intervals import text_lines
+from benchtest.reports.standard import standard_tables
 from benchtest.reports.table import Table
 
 # Inline markup, and what GitHub turns into a link, a mention or an emoji. A _ inside a word is safe.
@@ -21,9 +22,10 @@ def markdown_report(run: Run) -> str:
     shown = sections.sections_of(run, standings)
     blocks = [f"# {escaped(sections.title(run))}", bullets(sections.facts(run))]
     blocks += [f"> {escaped_line(caution)}" for caution in sections.cautions(run)]
+    blocks += [block for table in standard_tables(run, standings) for block in table_blocks(table, "##")]
     blocks += ["## Verdict", *section_blocks(shown)] if shown else ["No cell has finished."] * (not run.cells)
     for table in (*sections.suite_tables(standings), *sections.record_tables(run, standings)):
-        blocks += _table_blocks(table, "##")
+        blocks += table_blocks(table, "##")
     blocks += ["## Terms", bullets(sections.glossary(shown))]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
@@ -41,14 +43,14 @@ def section_blocks(shown: Sequence[sections.Section]) -> Iterator[str]:
                 f"{escaped_line(chart.title)}:",
                 "\n".join(f"    {line}" for line in text_lines(chart)),
             )
-        yield from (block for table in section.tables for block in _table_blocks(table, "###"))
+        yield from (block for table in section.tables for block in table_blocks(table, "###"))
 
 
 def bullets(pairs: Sequence[tuple[str, str]]) -> str:
     return "\n".join(f"- **{escaped(name)}**: {escaped(value)}" for name, value in pairs)
 
 
-def _table_blocks(table: Table, heading: str) -> tuple[str, ...]:
+def table_blocks(table: Table, heading: str) -> tuple[str, ...]:
     lines = [map(escaped, table.header), ["---"] * len(table.header), *(map(escaped, r) for r in table.lines)]
     body = "\n".join(f"| {' | '.join(line)} |" for line in lines)
     return f"{heading} {escaped(table.title)}", escaped_line(table.note), body

@@ -56,16 +56,16 @@ def _section(standing: Standing, colour_of: Colours) -> Section:
     drawn = [*narrowing_charts(standing), *charts(standing, colour_of)]
     verdict, effects = standing.verdict, [effect.text for effect in standing.effects]
     return Section(
-        verdict, _outcome(standing), [t for t in tables if t.rows], drawn, effects, effect_charts(standing)
+        verdict, outcome_of(standing), [t for t in tables if t.rows], drawn, effects, effect_charts(standing)
     )
 
 
 def so_far(standing: Standing) -> Section:
     """What is shown while the run goes on."""
-    return Section(standing.verdict, _outcome(standing), (), narrowing_charts(standing))
+    return Section(standing.verdict, outcome_of(standing), (), narrowing_charts(standing))
 
 
-def _outcome(standing: Standing) -> str:
+def outcome_of(standing: Standing) -> str:
     if standing.conclusion:
         return standing.conclusion.outcome
     verdict = standing.verdict

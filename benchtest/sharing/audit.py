@@ -14,6 +14,7 @@ from benchtest.codec import encode
 from benchtest.records.figures import agree, with_figures
 from benchtest.records.kinds import kind_of
 from benchtest.records.run import FORMAT, Cell, Run
+from benchtest.records.standards import false_claims
 from benchtest.sharing.manifest import MAX_CELLS, MAX_CONTESTANTS
 from benchtest.sharing.privacy import without_files
 
@@ -54,6 +55,7 @@ def _of_run(run: Run) -> Iterator[str]:
         yield f"its format is {run.format}, not {FORMAT}"
     if run.method is not None:
         yield "it was measured by another method, so its figures cannot be recomputed"
+    yield from false_claims(run)
     if not 0 < len(run.cells) <= MAX_CELLS:
         yield f"it has {len(run.cells):,} cells, and the limit is 1 to {MAX_CELLS:,}"
     if combinations(run) > MAX_CONTESTANTS:

@@ -1,16 +1,23 @@
 """The cross-machine view: frozen and contributed datasets, each on its own, in order of chip and RAM."""
 
-from dataclasses import dataclass
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchtest.analysis.standing import standings_of
 from benchtest.errors import InputError, NotFoundError
 from benchtest.home import Home, bundled, checkout
+from benchtest.machine.facts import Machine
 from benchtest.records.machines import machine_class, ram_gib, served_elsewhere
 from benchtest.records.run import Run, Verdict
 from benchtest.reports.sections import Section, sections_of
+from benchtest.reports.table import Table
+from benchtest.sharing.board_table import board_table
 from benchtest.sharing.manifest import COMMUNITY, Manifest
-from benchtest.sharing.validate import check_dataset, visible
+from benchtest.sharing.ranks import Sample, boards, samples_of
+from benchtest.sharing.validate import check_dataset, read_manifest, visible
+from benchtest.text import grouped
 
 
 @dataclass(frozen=True)
@@ -55,6 +62,35 @@ def open_dataset_run(home: Home, source: str, name: str, run_id: str) -> Run:
     if (run := next((run for run in checked.runs if run.id == run_id), None)) is None:
         raise NotFoundError(f'{source}/{name} has no run "{run_id}".')
     return run
+
+
+def community_samples(home: Home, machine: Machine) -> Iterator[Sample]:
+    """Of the standard runs on such a machine. Only their datasets are read past the manifest."""
+    for folder in _folders(home).values():
+        with contextlib.suppress(InputError, OSError):
+            if machine_class((manifest := read_manifest(folder)).machine) == machine_class(machine):
+                for run in check_dataset(folder).runs:
+                    yield from samples_of(run, manifest.contributor)
+
+
+def against_others(home: Home, run: Run) -> list[Table]:
+    """The public tables in which a standard run belongs, with its own rows added."""
+    own = [replace(sample, is_own=True) for sample in samples_of(run, "")]
+    others = (sample for sample in community_samples(home, run.machine) if sample.run_id != run.id)
+    by_choice = grouped((*own, *others), lambda sample: sample.choice)
+    return [
+        replace(table := board_table(board), title=f"Your machine against others like it: {table.title}")
+        for choice in dict.fromkeys(sample.choice for sample in own)
+        for board in boards(by_choice[choice])
+        if {row.samples[0].is_own for row in board.rows} == {True, False}
+    ]
+
+
+def own_dataset(home: Home, name: str) -> Path:
+    folder = _folders(home).get((COMMUNITY, name))
+    if folder is None or folder.parent != home.root / COMMUNITY:
+        raise NotFoundError(f'The data folder has no dataset "{name}". Share a run first.')
+    return folder
 
 
 def _folders(home: Home) -> dict[tuple[str, str], Path]:

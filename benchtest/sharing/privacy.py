@@ -12,6 +12,7 @@ from benchtest.records.figures import CONCURRENT_LABEL
 from benchtest.records.kinds import kind_of, kinds
 from benchtest.records.plan import Plan
 from benchtest.records.run import Call, Cell, Check, Run
+from benchtest.records.standards import TASKS
 from benchtest.text import grouped
 
 REMOVED = "(removed: it might quote a private task)"
@@ -70,7 +71,7 @@ def _plan(plan: Plan, cells: tuple[Cell, ...], names: Mapping[str, str]) -> Plan
     anchor_task = next((cell.task for cell in cells if cell.anchor), None)
     return replace(
         plan,
-        tasks=tuple(dict.fromkeys(cell.task for cell in cells if not cell.anchor)),
+        tasks=TASKS if plan.standard else tuple(dict.fromkeys(c.task for c in cells if not c.anchor)),
         prompts={},
         exclude=tuple(
             rule for rule in plan.exclude if rule.task is None or names.get(rule.task) == rule.task

@@ -1,4 +1,4 @@
-"""Preparing runs for community-results/. Nothing is sent anywhere: the user opens the pull request."""
+"""Preparing runs for community-results/. Nothing is sent anywhere from here."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from benchtest.sharing import manifest as limits
 from benchtest.sharing.audit import audit
 from benchtest.sharing.manifest import COMMUNITY, MANIFEST_NAME, README_NAME, manifest_of
 from benchtest.sharing.privacy import private_tasks, without_private_text
+from benchtest.sharing.pull_request import default_repository
 from benchtest.sharing.readme import dataset_readme
 from benchtest.sharing.scrub import Scrubber, scrubbed
 from benchtest.sharing.validate import Checked, check_dataset, is_shareable_id, visible
@@ -40,6 +41,10 @@ class SharedFolder:
     """What was taken out, in words."""
     steps: tuple[str, ...]
     """For the pull request."""
+    repository: str | None
+    """Where `gh` can open it instead."""
+    pull_request: str | None = None
+    """Its address, once it is open."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,7 @@ def share(
     made = draft(home, run_ids, github_user, description)
     _write(made.folder, made.files)
     steps = _steps(home, made.folder, github_user)
-    return SharedFolder(str(made.folder), tuple(made.files), made.removed, steps)
+    return SharedFolder(str(made.folder), tuple(made.files), made.removed, steps, default_repository())
 
 
 def withdraw(home: Home, run_ids: Sequence[str]) -> tuple[str, ...]:

@@ -33,6 +33,10 @@ class Checked:
 
 
 def validate(path: Path) -> tuple[Checked, ...]:
+    return tuple(map(check_dataset, dataset_folders(path)))
+
+
+def dataset_folders(path: Path) -> list[Path]:
     """`path` is one dataset, or a folder of them."""
     if not path.is_dir():
         raise NotFoundError(
@@ -40,9 +44,7 @@ def validate(path: Path) -> tuple[Checked, ...]:
         )
     entries = [entry for entry in visible(path) if not _is_readme(entry)]
     holds_only_files = entries and not any(entry.is_dir() for entry in entries)
-    if holds_only_files or path / MANIFEST_NAME in entries:
-        return (check_dataset(path.resolve()),)
-    return tuple(map(check_dataset, entries))
+    return [path.resolve()] if holds_only_files or path / MANIFEST_NAME in entries else entries
 
 
 def _is_readme(entry: Path) -> bool:
@@ -56,7 +58,7 @@ def visible(folder: Path) -> list[Path]:
 
 def check_dataset(folder: Path) -> Checked:
     try:
-        manifest = _read_manifest(folder)
+        manifest = read_manifest(folder)
     except (InputError, OSError) as error:
         return Checked(folder, problems=_trimmed([str(error)]))
     runs, problems = [], list(_of_files(folder, manifest))
@@ -75,7 +77,7 @@ def check_dataset(folder: Path) -> Checked:
     return Checked(folder, manifest, tuple(map(concluded, runs)))
 
 
-def _read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Path) -> Manifest:
     if folder.is_symlink() or not folder.is_dir():
         raise InputError(f"{folder.name} is a link or a stray file, not a dataset's folder. Remove it.")
     entries = visible(folder)

@@ -9,6 +9,7 @@ from benchtest.codec import Json, KeyPath, ShapeError, decode, encode, field_typ
 from benchtest.config import ID_PATTERN, MIN_CTX_TOKENS
 from benchtest.errors import InputError
 from benchtest.files import located, read_json
+from benchtest.orchestrator.planning import standard
 from benchtest.records.plan import Plan, Settings
 from benchtest.tasks.suites.formats.common import MAX_QUESTIONS
 
@@ -62,7 +63,7 @@ def _from_folder(value: Any, folder: Path, key: str = "") -> Any:
 
 def _plan(data: Any) -> Plan:
     if isinstance(data, dict):
-        data = dict(data)
+        data = dict(standard.filled(data))
         for key in data.keys() & field_types(Settings).keys():
             raise ShapeError((key,), 'this is a setting. Move it under "settings"')
         for key, expand in (("frameworks", _framework), ("endpoints", _endpoint)):
@@ -72,6 +73,7 @@ def _plan(data: Any) -> Plan:
             data["judge"] = _with_models(_endpoint(judge) if isinstance(judge, str) else judge)
     plan = decode(Plan, data)
     _check(plan)
+    standard.check_plan(plan)
     return plan
 
 

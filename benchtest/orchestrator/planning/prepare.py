@@ -17,15 +17,16 @@ from benchtest.harnesses.registry import harnesses
 from benchtest.home import Home
 from benchtest.machine.facts import Install
 from benchtest.machine.sandbox import confinement
-from benchtest.orchestrator.planning import memory
+from benchtest.orchestrator.planning import memory, standard
 from benchtest.orchestrator.planning.inventory import Inventory
 from benchtest.orchestrator.planning.schedule import ScheduledCell, schedule
 from benchtest.orchestrator.planning.servers import resolve_judge, resolve_servers, with_servers
 from benchtest.records.plan import Plan, Settings
 from benchtest.records.servers import ServerSpec
+from benchtest.records.standards import QUALITY, SESSION, STANDARDS, SWEEP
 from benchtest.tasks.base import Shortenable, Task, TaskSource, fingerprint
 from benchtest.tasks.build import BuildTask, build_ids
-from benchtest.tasks.registry import load_task, task_ids
+from benchtest.tasks.registry import bundled_ref, load_task, task_ids
 
 DEFAULT_MAX_TOKENS = 16384
 DEFAULT_BUDGET_S = 600
@@ -45,6 +46,8 @@ class Prepared:
     warnings: tuple[str, ...]
     needs_consent: str | None
     fingerprints: dict[str, str]
+    outline: str | None
+    """Of a standard run: how long it is likely to take."""
 
 
 def prepare(
@@ -76,6 +79,10 @@ def prepare(
         plan = replace(with_servers(plan, specs), judge=resolve_judge(plan, keys))
 
     source = TaskSource(home, plan.settings, plan.prompts)
+    if plan.standard:
+        budget_s = plan.settings.budget_s or standard.BUDGET_S_A_SERVER * len(specs)
+        refs = (bundled_ref(home, SESSION), SWEEP, QUALITY)
+        plan = replace(plan, tasks=refs, settings=replace(plan.settings, budget_s=budget_s))
     tasks, prompts = _tasks(plan, source)
     plan, anchor_task = replace(plan, tasks=tuple(tasks), prompts=prompts), None
     if anchor := plan.anchor:
@@ -95,6 +102,8 @@ def prepare(
         raise InputError(
             f"No cell can run. The first, with {cells[0].server.model_id}, is {cells[0].skipped}"
         )
+    if plan.standard:
+        standard.check_cells(STANDARDS[plan.standard], live)
     plan = replace(plan, settings=_settled(plan.settings, config, ctx_tokens, live, warnings))
     _refuse_unreadable_inputs([cell.task for cell in live if not chosen[cell.harness][0].runs_commands])
     runs_agents = any(chosen[cell.harness][0].runs_commands for cell in live)
@@ -109,6 +118,7 @@ def prepare(
         needs_consent=_consent(home, plan.settings, runs_agents, runs_code, warnings),
         warnings=tuple(dict.fromkeys((*warnings, *_company(specs, inventory)))),
         fingerprints=_fingerprints(inventory, specs, cells, chosen),
+        outline=standard.outline(plan, live, inventory),
     )
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from benchtest.analysis.standing import Standing, standings
+from benchtest.analysis.standing import Standing, standings_of
 from benchtest.orchestrator.planning.schedule import ScheduledCell, in_turn, slot_id
-from benchtest.records.run import Cell, Contestant
+from benchtest.records.run import Cell, Contestant, Run
 
 
 def rounds_left(found: Iterable[Standing]) -> dict[tuple[str, Contestant], int]:
@@ -27,12 +27,10 @@ def next_round(
     return [cell for cell in _whole_round(first, _last_round(records) + 1) if cell.entry in wanted]
 
 
-def cells_so_far(first: Sequence[ScheduledCell], records: Sequence[Cell]) -> list[ScheduledCell]:
+def cells_so_far(first: Sequence[ScheduledCell], run: Run) -> list[ScheduledCell]:
     """Those that have a record, and the rest of a round that was cut short."""
-    last, slots = _last_round(records), {record.slot for record in records}
-    wanted = rounds_left(
-        standings([record for record in records if record.repeat < last], is_sequential=True)
-    )
+    last, slots = _last_round(run.cells), {record.slot for record in run.cells}
+    wanted = rounds_left(standings_of(replace(run, cells=tuple(c for c in run.cells if c.repeat < last))))
     later = (cell for repeat in range(2, last + 1) for cell in _whole_round(first, repeat))
     return [*first, *(c for c in later if c.id in slots or (c.repeat == last and c.entry in wanted))]
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from benchtest.home import Home
+from benchtest.sharing.datasets import own_dataset
+from benchtest.sharing.pull_request import open_pull_request, require_repository
 from benchtest.sharing.share import ANONYMOUS, draft, share, withdraw
 from benchtest.store import run_files
 from benchtest.web.app import App
@@ -21,6 +23,12 @@ class Sharing:
     description: str | None = None
 
 
+@dataclass(frozen=True)
+class Offer:
+    dataset: str
+    """The name of a shared folder."""
+
+
 def post_share(app: App, request: Request) -> object:
     with app.between_runs():
         wanted = request.read(Sharing)
@@ -31,6 +39,12 @@ def post_share_preview(app: App, request: Request) -> object:
     with app.between_runs():
         wanted = request.read(Sharing)
         return draft(app.home, wanted.run_ids, wanted.user, wanted.description)
+
+
+def post_pull_request(app: App, request: Request) -> object:
+    with app.between_runs():
+        folder = own_dataset(app.home, request.read(Offer).dataset)
+        return {"pull_request": open_pull_request(app.home, folder, require_repository(None))}
 
 
 def post_withdraw(app: App, request: Request) -> object:

@@ -21,6 +21,7 @@ from benchtest.models.suggestions import suggestions
 from benchtest.orchestrator.planning.catalog import default_model, list_models
 from benchtest.orchestrator.planning.prepare import DEFAULT_BUDGET_S
 from benchtest.records.plan import Plan, Settings
+from benchtest.records.standards import tier_for
 from benchtest.tasks.base import TaskSource
 from benchtest.tasks.registry import list_tasks
 from benchtest.tools import starter
@@ -77,6 +78,7 @@ def _scan_setup(app: App) -> object:
         "tasks": [{**vars(task), "uses_harness": task.uses_harness} for task in tasks],
         "model_sets": config.model_sets,
         "defaults": Plan(settings=Settings(repeats="auto")),
+        "standard": tier_for(machine.ram_bytes).tier,
         "budget_s": DEFAULT_BUDGET_S,
         "cell_timeout_s": config.cell_timeout_s,
         "browser": find_browser(config),

@@ -27,8 +27,9 @@ from benchtest.reports.export import MEDIA_TYPES, export
 from benchtest.reports.quality_table import quality_tables
 from benchtest.reports.results import breakdown_table, cell_figures, cell_table, changes_table
 from benchtest.reports.sections import colours, sections_of, unsettled
+from benchtest.reports.standard import standard_tables
 from benchtest.reports.table import meaning, table_of
-from benchtest.sharing.datasets import list_datasets, open_dataset_run
+from benchtest.sharing.datasets import against_others, list_datasets, open_dataset_run
 from benchtest.sharing.scrub import scrubbed
 from benchtest.store.history import list_runs
 from benchtest.store.run_files import open_run
@@ -60,6 +61,7 @@ def get_view(home: Home, request: Request) -> object:
         "groups": [group for standing in standings for group in groups(standing)],
         "curves": [curve for standing in standings for curve in curves(standing)],
         "quality": suites,
+        "standard_tables": standard_tables(run, standings),
         "sections": sections_of(run, standings),
         "suite_tables": quality_tables(suites) if suites else (),
         "cell_table": cell_table(run.cells, colours(run)),
@@ -67,6 +69,10 @@ def get_view(home: Home, request: Request) -> object:
         "cautions": served_elsewhere(run),
         "flags": dict(FLAGS),
     }
+
+
+def get_others(home: Home, request: Request) -> object:
+    return {"tables": against_others(home, _open(home, request.params))}
 
 
 def get_cell(home: Home, request: Request) -> Cell:

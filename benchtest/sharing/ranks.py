@@ -1,0 +1,174 @@
+"""Standard runs from many people, as rows that may be ranked together."""
+
+from __future__ import annotations
+
+import math
+import re
+import statistics
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from benchtest.analysis.standard import Result, results
+from benchtest.analysis.standing import standings_of
+from benchtest.analysis.stats import NOISE_FLOOR, Estimate, estimate_mean, log, subtract
+from benchtest.machine.facts import Machine
+from benchtest.records.machines import ram_gib
+from benchtest.records.run import Run
+from benchtest.text import grouped
+
+# What publishers add to a model's name for its format, its quantisation or a part of its file.
+_PACKAGING = re.compile(
+    r"(?<![a-z0-9])(gguf|mlx|latest|ud|dwq|awq|[it]?q\d\w*|\d+-?bits?|(b?f|fp|mxfp|nvfp|int)\d+|\d+-of-\d+)(?![a-z0-9])",
+    re.IGNORECASE,
+)
+# Quantisations of one width differ by less. Beyond it, two files that share a name are not one model.
+_MAX_SIZE_RATIO = 1.5
+# An outlier is this many robust standard deviations from the median, and a quarter at least.
+_OUTLIER_DEVIATIONS, _OUTLIER_LEAST, _FEWEST_FOR_OUTLIERS = 3, math.log(1.25), 3
+_DEVIATION_PER_MAD = 1.4826
+ALPHA = 0.05
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One server in one run."""
+
+    contributor: str
+    run_id: str
+    standard: str
+    machine: Machine
+    result: Result
+    time_s: float
+    is_own: bool = False
+    """It is the run that the reader is looking at, which keeps a row of its own."""
+
+    @property
+    def chip(self) -> str:
+        """One chip's name is sold with several numbers of cores."""
+        cores = f", {self.machine.cores} cores" if self.machine.cores else ""
+        return f"{self.machine.chip or 'Unknown chip'}{cores}"
+
+    @property
+    def choice(self) -> tuple[str, int, str]:
+        """What a reader picks: chip, memory and model."""
+        spelling = re.sub(r"[^a-z0-9.]", "", self.model.lower())
+        return self.chip, ram_gib(self.machine) or 0, spelling or self.model
+
+    @property
+    def model(self) -> str:
+        """`Qwen3.5-9B` for `mlx-community/Qwen3.5-9B-4bit` and for `Qwen3.5-9B-Q4_K_M.gguf`."""
+        name = self.result.who.model.rstrip("/").rpartition("/")[2]
+        return re.sub(r"([-_.:@ ])[-_.:@ ]+", r"\1", _PACKAGING.sub("", name)).strip("-_.:@ ") or name
+
+    @property
+    def work(self) -> str:
+        """With the choice, all that must be equal for two servers to be doing the same thing."""
+        recipe = self.result.recipe
+        bits = re.search(r"\d+", recipe.quantisation or "")
+        weights = f"{bits[0]}-bit" if bits else f"weights {(recipe.model_fingerprint or '')[:8]}"
+        return ", ".join((self.standard, weights, *sorted(map(recipe.setting, recipe.lossy))))
+
+    @property
+    def server(self) -> tuple[str, str, str, str]:
+        """Its name, version, quantisation and settings."""
+        recipe = self.result.recipe
+        settings = [
+            *sorted(map(recipe.setting, recipe.options)),
+            *["a draft model"] * bool(recipe.draft_model),
+        ]
+        settings += ["a slow build"] * bool(recipe.handicaps) + ["unknown settings"] * recipe.reused
+        name = recipe.like or recipe.framework_id or self.result.who.framework
+        return name, recipe.framework_version or "", recipe.quantisation or "", ", ".join(settings)
+
+
+@dataclass(frozen=True)
+class Row:
+    samples: Sequence[Sample]
+    """Without the outliers'."""
+    time_s: float
+    """The median of the contributors' medians."""
+    estimate: Estimate | None
+    outliers: dict[str, float]
+    """By contributor."""
+
+    @property
+    def contributors(self) -> list[str]:
+        return sorted({sample.contributor for sample in self.samples})
+
+    def median(self, name: str) -> float | None:
+        """Of another figure, in which each contributor counts once too."""
+
+        def value(result: Result) -> float | None:
+            return result.figures[name].median if name in result.figures else getattr(result, name, None)
+
+        known = [(s.contributor, found) for s in self.samples if (found := value(s.result)) is not None]
+        return statistics.median(_medians(known).values()) if known else None
+
+
+@dataclass(frozen=True)
+class Board:
+    """Servers that did the same work on the same kind of machine, quickest first."""
+
+    work: str
+    rows: Sequence[Row]
+
+    @property
+    def is_decided(self) -> bool:
+        """The first is quicker than each other by Welch's test. Runs on different days have no pairs."""
+        first, *rest = (row.estimate for row in self.rows)
+        gaps = [subtract(other, first) for other in rest if first and other]
+        return len(gaps) == len(rest) > 0 and all(gap.value > 0 and gap.p < ALPHA for gap in gaps)
+
+
+def samples_of(run: Run, contributor: str) -> list[Sample]:
+    """An endpoint gives none, as neither its weights nor its machine are known."""
+    return [
+        Sample(contributor.lower(), run.id, run.standard, run.machine, result, result.time_s)
+        for result in (results(run, standings_of(run)) if run.standard else ())
+        if run.standard and result.time_s and result.recipe.weights_bytes
+    ]
+
+
+def boards(samples: Iterable[Sample]) -> Iterator[Board]:
+    """Of one choice. A run that was copied into a second folder counts once."""
+    once = {(s.run_id, s.result.who, s.time_s): s for s in reversed(list(samples))}.values()
+    for work, own in sorted(grouped(once, lambda sample: sample.work).items()):
+        for alike in _by_size(own):
+            rows = map(_row, grouped(alike, lambda sample: (sample.server, sample.is_own)).values())
+            yield Board(work, sorted(rows, key=lambda row: row.time_s))
+
+
+def _by_size(samples: Sequence[Sample]) -> list[list[Sample]]:
+    def size_bytes(sample: Sample) -> int:
+        return sample.result.recipe.weights_bytes or 0
+
+    sets: list[list[Sample]] = []
+    for sample in sorted(samples, key=size_bytes):
+        if not sets or size_bytes(sample) > _MAX_SIZE_RATIO * size_bytes(sets[-1][0]):
+            sets.append([])
+        sets[-1].append(sample)
+    return sets
+
+
+def _row(samples: Sequence[Sample]) -> Row:
+    times_s = _medians((sample.contributor, sample.time_s) for sample in samples)
+    outliers = {name: times_s.pop(name) for name in _outliers(times_s)}
+    kept = [sample for sample in samples if sample.contributor in times_s]
+    # The interval is over the contributors; for one, over their runs; for one run, over its sessions.
+    spread_s = list(times_s.values()) if len(times_s) > 1 else [sample.time_s for sample in kept]
+    estimate = estimate_mean(list(map(log, spread_s)), NOISE_FLOOR) if kept[1:] else kept[0].result.estimate
+    return Row(kept, statistics.median(times_s.values()), estimate, outliers)
+
+
+def _medians(values: Iterable[tuple[str, float]]) -> dict[str, float]:
+    by_name = grouped(values, lambda pair: pair[0])
+    return {name: statistics.median(value for _, value in own) for name, own in by_name.items()}
+
+
+def _outliers(times_s: dict[str, float]) -> list[str]:
+    if len(times_s) < _FEWEST_FOR_OUTLIERS:
+        return []
+    centre = statistics.median(map(log, times_s.values()))
+    gaps = {name: abs(log(time_s) - centre) for name, time_s in times_s.items()}
+    deviation = _DEVIATION_PER_MAD * statistics.median(gaps.values())
+    return [name for name, gap in gaps.items() if gap > max(_OUTLIER_LEAST, _OUTLIER_DEVIATIONS * deviation)]
