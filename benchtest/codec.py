@@ -10,12 +10,13 @@ import difflib
 import functools
 import json
 import types
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 Json = dict[str, Any]
 KeyPath = tuple[str | int, ...]
 T = TypeVar("T")
+_Decoder = Callable[[Any, bool, KeyPath], Any]
 
 # Whole numbers beyond this lose digits in a browser, and no count or duration comes near it.
 MAX_NUMBER = 2**53
@@ -39,13 +40,13 @@ def encode(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: encode(item) for key, item in value.items()}
     if dataclasses.is_dataclass(value):
-        return {field.name: encode(getattr(value, field.name)) for field in dataclasses.fields(value)}
+        return {name: encode(getattr(value, name)) for name in _field_names(type(value))}
     return str(value)
 
 
 def decode(kind: type[T], value: Any, *, strict: bool = True, path: KeyPath = ()) -> T:
     """Build `kind` from a JSON value. `strict` refuses unknown keys, which in a user's file are typos."""
-    return cast(T, _decode(kind, value, strict, path))
+    return cast(T, _decoder(kind)(value, strict, path))
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
@@ -73,44 +74,73 @@ def options_of(kind: Any) -> tuple[Any, ...]:
     return tuple(o for one in named for o in (one.variants() if "variants" in vars(one) else [one]))
 
 
-def _decode(kind: Any, value: Any, strict: bool, path: KeyPath) -> Any:
+@functools.cache
+def _field_names(kind: type) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(kind))
+
+
+@functools.cache
+def _decoder(kind: Any) -> _Decoder:
+    """Annotations are slow to take apart, so that is done once for each, and not for each value."""
     options = options_of(kind)
-    fitting = [option for option in options if _fits(option, value)]
-    if len(fitting) > 1 and isinstance(value, dict):
-        fitting = [option for option in fitting if option.kind == value.get("kind")]
+    forms = [(option, _test_for(option), _builder(option)) for option in options]
+
+    def decoded(value: Any, strict: bool, path: KeyPath) -> Any:
+        fitting = [(option, build) for option, fits, build in forms if fits(value)]
+        if len(fitting) > 1 and isinstance(value, dict):
+            fitting = [(option, build) for option, build in fitting if option.kind == value.get("kind")]
+            if not fitting:
+                raise ShapeError((*path, "kind"), f"{_show(value.get('kind'))} is not a known kind")
         if not fitting:
-            raise ShapeError((*path, "kind"), f"{_show(value.get('kind'))} is not a known kind")
-    if not fitting:
-        wanted = " or ".join(dict.fromkeys(_describe(option) for option in options))
-        raise ShapeError(path, f"expected {wanted}, found {_show(value)}")
-    kind = fitting[0]
-    if kind is int:
-        return int(value)
+            wanted = " or ".join(dict.fromkeys(_describe(option) for option in options))
+            raise ShapeError(path, f"expected {wanted}, found {_show(value)}")
+        return fitting[0][1](value, strict, path)
+
+    return decoded
+
+
+def _builder(kind: Any) -> _Decoder:
     if get_origin(kind) is tuple:
-        return tuple(_decode(get_args(kind)[0], item, strict, (*path, i)) for i, item in enumerate(value))
+        of_item = _decoder(get_args(kind)[0])
+        return lambda items, strict, path: tuple(of_item(v, strict, (*path, i)) for i, v in enumerate(items))
     if get_origin(kind) is dict:
-        return {key: _decode(get_args(kind)[1], item, strict, (*path, key)) for key, item in value.items()}
-    return _record(kind, value, strict, path) if dataclasses.is_dataclass(kind) else value
+        of_item = _decoder(get_args(kind)[1])
+        return lambda items, strict, path: {k: of_item(v, strict, (*path, k)) for k, v in items.items()}
+    if dataclasses.is_dataclass(kind):
+        return functools.partial(_record, kind)
+    return lambda value, *_: int(value) if kind is int else value
+
+
+@functools.cache
+def _field_decoders(kind: type) -> dict[str, tuple[set[type], _Decoder]]:
+    """With each, the types of the JSON values that need no decoding, as nearly all of a run's do not."""
+    return {name: (_NAMES.keys() & options_of(own), _decoder(own)) for name, own in field_types(kind).items()}
 
 
 def _record(kind: Any, value: Json, strict: bool, path: KeyPath) -> Any:
-    known = field_types(kind)
-    if strict and (unknown := [key for key in value if key not in known]):
-        raise ShapeError((*path, unknown[0]), f"unknown key. {suggest(str(unknown[0]), known)}")
+    known, fields = _field_decoders(kind), {}
+    if strict and not value.keys() <= known.keys():
+        unknown = next(key for key in value if key not in known)
+        raise ShapeError((*path, unknown), f"unknown key. {suggest(str(unknown), known)}")
     if missing := [name for name in required_fields(kind) if name not in value]:
         raise ShapeError(path, f'the key "{missing[0]}" is missing')
-    return kind(**{k: _decode(known[k], v, strict, (*path, k)) for k, v in value.items() if k in known})
+    for key, item in value.items():
+        if key in known:
+            plain, decoded = known[key]
+            is_plain = type(item) in plain and (not item or type(item) is str or abs(item) <= MAX_NUMBER)
+            fields[key] = item if is_plain else decoded(item, strict, (*path, key))
+    return kind(**fields)
 
 
-def _fits(kind: Any, value: Any) -> bool:
+def _test_for(kind: Any) -> Callable[[Any], bool]:
     if kind is int or kind is float:
-        is_number = type(value) in (int, float) and abs(value) <= MAX_NUMBER
-        return is_number and (kind is float or value == int(value))
+        return lambda v: type(v) in (int, float) and abs(v) <= MAX_NUMBER and (kind is float or v == int(v))
     if kind in _NAMES:
-        return type(value) is kind
+        return lambda value: type(value) is kind
     if get_origin(kind) is Literal:
-        return value in get_args(kind)
-    return kind is Any or isinstance(value, list if get_origin(kind) is tuple else dict)
+        return get_args(kind).__contains__
+    container = object if kind is Any else list if get_origin(kind) is tuple else dict
+    return lambda value: isinstance(value, container)
 
 
 def _describe(kind: Any) -> str:

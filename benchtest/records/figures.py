@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -36,10 +36,9 @@ def with_figures(cell: Cell) -> Cell:
     reports_cache = any(call.cached_tokens is not None for call in counted)
     reports_cache &= not any("cache-misreported" in call.flags for call in counted)
     cached_tokens = sum(call.cached_tokens or 0 for call in counted) if reports_cache else None
-    own = [_by_its_server(call) for call in timed]
-    tgs, tgs_coverage, tgs_source = _better(*(_decoding(calls, output_tokens) for calls in (timed, own)))
+    tgs, tgs_coverage, tgs_source = _better(timed, lambda calls: _decoding(calls, output_tokens))
     to_read = sum(map(_to_read, counted))
-    pp, pp_coverage, pp_source = _better(*(_prefilling(calls, to_read) for calls in (timed, own)))
+    pp, pp_coverage, pp_source = _better(timed, lambda calls: _prefilling(calls, to_read))
     cell = replace(
         cell,
         ttft_s=round(statistics.median(waits_s), 6) if waits_s else None,
@@ -117,10 +116,15 @@ def _to_read(call: Call) -> int:
     return (call.prompt_tokens or 0) if call.new_tokens is None else call.new_tokens
 
 
-def _better(measured: _Covered, own: _Covered) -> tuple[float | None, float | None, RateSource]:
+def _better(
+    calls: Sequence[Call], rate: Callable[[Sequence[Call]], _Covered]
+) -> tuple[float | None, float | None, RateSource]:
     """The server's figure stands in only for one that is missing or thin, and only if it covers more."""
-    if own[0] and (not measured[0] or (is_thin(measured[1]) and not is_thin(own[1]))):
-        return *own, "server"
+    measured = rate(calls)
+    if not measured[0] or is_thin(measured[1]):
+        own = rate([_by_its_server(call) for call in calls])
+        if own[0] and not (measured[0] and is_thin(own[1])):
+            return *own, "server"
     return *measured, "measured"
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -37,13 +37,13 @@ _FROM_CALLS = (
 _FROM_CELLS = ("task", "leaders", "confirmed", "metric", "ratio", "ratio_low", "ratio_high")
 
 
-def audit(run: Run) -> list[str]:
+def audit(run: Run, with_verdicts: bool = True) -> list[str]:
     """The problems of a shared run; none when it is sound."""
     if problems := list(_of_run(run)):
         return problems
     problems = [f"cell {cell.id}: {problem}" for cell in run.cells for problem in _of_cell(cell)]
     # Another version's rules may rightly decide otherwise, and readers are shown fresh verdicts anyway.
-    return problems or list(_of_verdicts(run) if run.benchtest == __version__ else ())
+    return problems or list(_of_verdicts(run) if with_verdicts and run.benchtest == __version__ else ())
 
 
 def combinations(run: Run) -> int:
@@ -69,7 +69,7 @@ def _of_run(run: Run) -> Iterator[str]:
 
 
 def _of_cell(cell: Cell) -> Iterator[str]:
-    if negative := next(_negative_keys(encode(cell)), None):
+    if negative := next(_negative_keys(cell), None):
         yield f"{negative} is negative"
         return
     fresh = with_figures(cell)
@@ -119,14 +119,13 @@ def _of_verdicts(run: Run) -> Iterator[str]:
             yield f'the verdict on {computed.task} is not what the cells give: "{computed.reason}"'
 
 
-def _negative_keys(value: Any, key: str = "") -> Iterator[str]:
-    if isinstance(value, dict):
-        for name, item in value.items():
-            # A clock can jump back, a harness can shorten a task, and a check can take points away.
-            if name not in ("conditions", "overhead_chars", "points"):
-                yield from _negative_keys(item, name)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _negative_keys(item, key)
-    elif isinstance(value, (int, float)) and value < 0:
-        yield key
+def _negative_keys(record: Any) -> Iterator[str]:
+    for name, value in vars(record).items():
+        # A clock can jump back, a harness can shorten a task, and a check can take points away.
+        if not value or type(value) is str or name in ("conditions", "overhead_chars", "points"):
+            continue
+        for item in value if type(value) is tuple else (value,):
+            if type(item) not in (int, float):
+                yield from _negative_keys(item) if is_dataclass(item) else ()
+            elif item < 0:
+                yield name

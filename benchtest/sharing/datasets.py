@@ -69,7 +69,7 @@ def community_samples(home: Home, machine: Machine) -> Iterator[Sample]:
     for folder in _folders(home).values():
         with contextlib.suppress(InputError, OSError):
             if machine_class((manifest := read_manifest(folder)).machine) == machine_class(machine):
-                for run in check_dataset(folder).runs:
+                for run in check_dataset(folder, with_verdicts=False).runs:
                     yield from samples_of(run, manifest.contributor)
 
 

@@ -55,7 +55,7 @@ def build_site(source: Path, output: Path) -> Site:
 
 
 def _read(folder: Path) -> tuple[list[Sample], tuple[str, ...]]:
-    checked = check_dataset(folder)
+    checked = check_dataset(folder, with_verdicts=False)
     contributor = checked.manifest.contributor if checked.manifest else ""
     return [sample for run in checked.runs for sample in samples_of(run, contributor)], checked.problems
 

@@ -1,7 +1,7 @@
 """Checking datasets. Their files are untrusted: sizes are limited and no link is followed."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -56,7 +56,8 @@ def visible(folder: Path) -> list[Path]:
     return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
 
 
-def check_dataset(folder: Path) -> Checked:
+def check_dataset(folder: Path, with_verdicts: bool = True) -> Checked:
+    """Without verdicts is quicker: they are then neither checked nor drawn, and the runs have none."""
     try:
         manifest = read_manifest(folder)
     except (InputError, OSError) as error:
@@ -68,13 +69,14 @@ def check_dataset(folder: Path) -> Checked:
         except InputError as error:
             problems.append(str(error))
             continue
-        found = (*_misfits(run, run_id, manifest), *audit(run))
+        found = (*_misfits(run, run_id, manifest), *audit(run, with_verdicts))
         problems += [f"{run_id}.json: {problem}" for problem in found]
         runs.append(run)
     problems = problems or list(_of_summary(manifest, runs))
     if problems:
         return Checked(folder, manifest, problems=_trimmed(problems))
-    return Checked(folder, manifest, tuple(map(concluded, runs)))
+    drawn = (concluded(run) if with_verdicts else replace(run, verdicts=(), effects=()) for run in runs)
+    return Checked(folder, manifest, tuple(drawn))
 
 
 def read_manifest(folder: Path) -> Manifest:
