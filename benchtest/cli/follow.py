@@ -67,7 +67,7 @@ def _narrate(bench: Bench, signals: list[int]) -> None:
             for line in update.feed:
                 say(_feed_text(line))
             if is_terminal and not is_over:
-                print(_status(update.progress), end="", file=sys.stderr, flush=True)
+                print(status_line(update.progress), end="", file=sys.stderr, flush=True)
 
 
 def _feed_text(line: FeedLine) -> str:
@@ -77,7 +77,7 @@ def _feed_text(line: FeedLine) -> str:
     return f"{place}  {line.kind}: {' '.join(line.text.split())[:_NARRATION_CHARS]}"
 
 
-def _status(progress: Progress) -> str:
+def status_line(progress: Progress) -> str:
     parts = [f"{progress.done}/{progress.total} cells", progress.phase]
     if progress.live_tps:
         parts.append(f"~{progress.live_tps:.0f} tok/s")

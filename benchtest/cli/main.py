@@ -34,6 +34,7 @@ COMMANDS = (
     ("share", "prepare runs for community-results/"),
     ("validate", "check a folder of shared results"),
     ("site", "build the public table from shared results"),
+    ("mcp", "let a coding agent drive benchtest, over the Model Context Protocol"),
     ("selfcheck", "measure the meter against a known speed"),
     ("releases", "look for newer framework versions"),
 )

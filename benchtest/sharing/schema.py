@@ -16,13 +16,15 @@ _NUMBERS = {int: "integer", float: "number"}
 
 
 def json_schema(name: str) -> Json:
-    definitions: Json = {
-        number: {"type": number, "minimum": -MAX_NUMBER, "maximum": MAX_NUMBER}
-        for number in _NUMBERS.values()
-    }
-    root = _record(SCHEMAS[name], definitions)
     head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": f"benchtest {name}"}
+    numbers = {n: {"type": n, "minimum": -MAX_NUMBER, "maximum": MAX_NUMBER} for n in _NUMBERS.values()}
+    root = _record(SCHEMAS[name], definitions := numbers)
     return {**head, **root, "$defs": dict(sorted(definitions.items()))}
+
+
+def schema_of(kind: type) -> Json:
+    """Of a class that holds no other, with no references: not every model can follow them."""
+    return _record(kind, {})
 
 
 def _of(kind: Any, definitions: Json) -> Json:
@@ -35,8 +37,10 @@ def _of(kind: Any, definitions: Json) -> Json:
         return {"type": "array", "items": _of(arguments[0], definitions)}
     if origin is dict:
         return {"type": "object", "additionalProperties": _of(arguments[1], definitions)}
-    if kind in _PLAIN:
-        return {"type": _PLAIN[kind]}
+    if kind is Any:
+        return {}
+    if kind in _PLAIN or (kind in _NUMBERS and _NUMBERS[kind] not in definitions):
+        return {"type": (_PLAIN | _NUMBERS)[kind]}
     name = _NUMBERS.get(kind) or kind.__name__
     if name not in definitions:
         definitions[name] = _record(kind, definitions)
