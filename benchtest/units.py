@@ -46,6 +46,18 @@ def dollars(usd: float) -> str:
     return f"${usd:.{2 if usd >= 1 or usd < 1e-9 else 4 if usd >= 0.001 else 6}f}"
 
 
+@_known
+def energy(joules: float) -> str:
+    if joules >= 10_000:
+        return f"{joules / 1000:,.1f} kJ"
+    return f"{joules:,.{3 if joules < 1 else 2 if joules < 10 else 0}f} J"
+
+
+@_known
+def power(watts: float) -> str:
+    return f"{watts:.1f} W"
+
+
 def points(share: float | None) -> str:
     """Out of 100. Neither one failure nor one success is rounded away."""
     if share is None:

@@ -127,6 +127,10 @@ class Entry:
         # A round that lacks a part is taken to have had the usual figure there.
         rounds = [combined(metric, parts | own, basis) for own in self.rounds(metric).values()]
         figure = figure_of(metric, rounds, combined(metric, parts, basis))
+        if metric.per:
+            if not (passes := sum(map(metric.per, cells))):
+                return None
+            figure = replace(figure_of(metric, [sum(rounds) / passes]), n=len(cells))
         if metric.scale == "share":
             return replace(figure, text=f"{len(self.deliveries)}/{len(cells)}")
         if metric.scale == "marks":

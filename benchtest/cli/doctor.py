@@ -83,6 +83,7 @@ def _sections(report: Report) -> Iterator[str]:
     yield _section(
         "Checks and agents", (*_rows("browser", report.browser), *_rows("confinement", confinement))
     )
+    yield _section("Energy", _rows("counter", report.energy))
     yield _section("Model stores", _store_rows(report))
     if report.neighbours:
         rows = ((n.name, f"pid {n.pid}", f"holds {size(n.memory_bytes)}") for n in report.neighbours)

@@ -44,6 +44,17 @@ class Conditions:
 
 
 @dataclass(frozen=True)
+class Energy:
+    """What the machine used during a cell, with its idle draw and any other program's."""
+
+    joules: float
+    method: str
+    """The counter and its rails."""
+    idle_watts: float | None = None
+    """By the same method, before the run's first server started."""
+
+
+@dataclass(frozen=True)
 class Install:
     """Whether a program that benchtest drives is there."""
 

@@ -65,9 +65,9 @@ def blank(prepared: Prepared, scheduled: ScheduledCell, attempt: int, of_server:
 def measured(cell: Cell, session: CellSession, outcome: Outcome, endpoint: Endpoint | None) -> Cell:
     """`cell`, which has its names and recipe, with all that the session measured and the task concluded."""
     context, peak, calls = session.context, session.watch.peak, session.meter.calls
-    conditions, detail = session.watch.conditions, outcome.detail
+    conditions, detail, energy = session.watch.conditions, outcome.detail, session.energy
     if remote_host(session.server.target.base_url):  # this machine's heat and load say nothing about that one
-        conditions = Conditions(slept_s=conditions.slept_s)
+        conditions, energy = Conditions(slept_s=conditions.slept_s), "the server is on another machine"
     cell = replace(
         cell,
         wall_s=round(session.wall_s, 6),
@@ -79,7 +79,9 @@ def measured(cell: Cell, session: CellSession, outcome: Outcome, endpoint: Endpo
         unmeasured={
             **outcome.unmeasured,
             **({} if peak else {"peak_memory_bytes": "the server's process is unknown"}),
+            **({"energy": energy} if isinstance(energy, str) else {}),
         },
+        energy=None if isinstance(energy, str) else energy,
         conditions=conditions,
         artifact=context.home.relative(outcome.artifact) if outcome.artifact else None,
         qa=outcome.qa,

@@ -19,6 +19,7 @@ from benchtest.frameworks.launch.readiness import deadline
 from benchtest.frameworks.running import Server
 from benchtest.frameworks.server import SetupError, StartError
 from benchtest.machine.awake import keep_awake
+from benchtest.machine.energy.gauge import Gauge
 from benchtest.meter.proxy import Meter
 from benchtest.meter.request import RequestPolicy
 from benchtest.orchestrator.agenda import Agenda
@@ -70,7 +71,8 @@ class Runner:
         status: RunStatus = "interrupted"
         error = None
         try:
-            with keep_awake():
+            with keep_awake(), contextlib.closing(Gauge()) as self._gauge:
+                self._gauge.measure_idle(self.stop)
                 tasks = (cell.task for cell in self._prepared.cells)
                 for cell in renewed(self._home, self.recorder.run, tasks, self.stop):
                     self.recorder.add(cell)
@@ -225,7 +227,15 @@ class Runner:
         judge = self._ask_judge if self._prepared.plan.judge else None
         try:
             with CellSession(
-                context, scheduled.task.info, server, harness, state_dir, hidden, judge, self._events
+                context,
+                scheduled.task.info,
+                server,
+                harness,
+                state_dir,
+                hidden,
+                judge,
+                self._events,
+                self._gauge,
             ) as session:
                 outcome = scheduled.task.run(session)
         finally:

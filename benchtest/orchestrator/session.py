@@ -18,7 +18,8 @@ from benchtest.errors import InputError
 from benchtest.frameworks.registry import TIMING_KEYS
 from benchtest.frameworks.running import Server
 from benchtest.harnesses.base import Assignment, Harness
-from benchtest.machine.facts import Install
+from benchtest.machine.energy.gauge import Gauge
+from benchtest.machine.facts import Energy, Install
 from benchtest.machine.watch import Watch
 from benchtest.meter.proxy import Meter
 from benchtest.meter.request import RequestPolicy
@@ -50,6 +51,7 @@ class CellSession:
     hidden: tuple[Path, ...]
     judge: Judge | None
     events: Events
+    gauge: Gauge
 
     def __post_init__(self) -> None:
         self._cap_s = self.context.settings.cell_timeout_s or 0
@@ -60,6 +62,8 @@ class CellSession:
         self.job: BuildRequest | None = None
         self.delivery: Delivery | None = None
         self.wall_s = 0.0
+        self.energy: Energy | str = ""
+        """Or why there is no figure."""
         self.ended_by: str | None = None
         """Why the timed part was cut short, if it was."""
 
@@ -90,6 +94,7 @@ class CellSession:
         self.stop_clock()
 
     def start_clock(self) -> None:
+        self._counters = self.gauge.read()
         self.meter.origin = time.perf_counter()
 
     def stop_clock(self, idle_s: float = 0) -> None:
@@ -97,6 +102,7 @@ class CellSession:
             self.wall_s = time.perf_counter() - self.meter.origin - idle_s
             self.ended_by = self.context.cancel.reason
             self._clock_stopped.set()
+            self.energy = self.gauge.used(self._counters, idle_s)
             self._timed.close()
             self.events.set_tail(self.meter.tail)
             self.events.update(phase="checking", live_tps=None)

@@ -10,7 +10,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from benchtest.records.details import Detail
-from benchtest.records.metrics import COST, DELIVERED, MEMORY, PP, TGS, TPS, TTFT, WALL, Metric
+from benchtest.records.metrics import (
+    COST,
+    DELIVERED,
+    JOULES_PER_PASS,
+    JOULES_PER_TOKEN,
+    MEMORY,
+    PP,
+    TGS,
+    TPS,
+    TTFT,
+    WALL,
+    Metric,
+)
 from benchtest.records.run import Cell, Contestant, TimeSplit
 
 # Found by name, and only when first needed, as a kind's file also runs its tasks and so is above this layer.
@@ -52,7 +64,7 @@ class Kind:
     detail: type[Detail]
     criteria: tuple[Metric, ...] = (DELIVERED, WALL)
     """What contestants are ranked by, in turn."""
-    columns: tuple[Metric, ...] = (TTFT, TGS, PP, TPS, MEMORY, COST)
+    columns: tuple[Metric, ...] = (TTFT, TGS, PP, TPS, MEMORY, JOULES_PER_TOKEN, JOULES_PER_PASS, COST)
     """What the table shows after the criteria."""
     breakdowns: tuple[Breakdown, ...] = ()
     split: Callable[[Cell], TimeSplit | None] = lambda cell: cell.time

@@ -49,6 +49,8 @@ class Metric:
     """For a figure that is not just a field."""
     combine: Callable[[Collection[float]], float] = statistics.fmean
     """Makes one figure of its parts."""
+    per: Callable[[Cell], float] | None = None
+    """For a cost of each success: the figure is the sum of what is `read`, over the sum of these."""
     method: Callable[[Cell], str | None] = lambda _: None
     """Figures by different methods share no median, and are never ranked together."""
     coverage: Callable[[Cell], float | None] = lambda _: None
@@ -198,6 +200,35 @@ COST = Metric(
     combine=sum,
     phrase="is {} cheaper",
 )
+_energy_metric = partial(
+    Metric,
+    format=units.energy,
+    best="low",
+    voided_by=("speed",),
+    method=lambda cell: cell.energy.method if cell.energy else None,
+)
+JOULES = _energy_metric(
+    "joules", "Energy", "What the machine used during the cell, with its idle draw.", title="energy"
+)
+JOULES_PER_TOKEN = _energy_metric(
+    "joules_per_token",
+    "Per token",
+    "The cell's energy for each output token, with reading the prompts in it.",
+    title="energy for each token",
+    voided_by=("speed", "rates"),
+)
+JOULES_PER_PASS = _energy_metric(
+    "joules_per_pass",
+    "Per pass",
+    "The energy of all the repeats, failed ones too, for each right answer or result with full marks.",
+    title="energy for each passed task",
+    on_failure="kept",
+    read=lambda cell: cell.joules,
+    per=lambda cell: cell.passes,
+)
+IDLE_WATTS = _energy_metric(
+    "idle_watts", "Idle", "The draw before the first server started.", format=units.power
+)
 TOKENS_IN = Metric("prompt_tokens", "Tokens in", "Prompt tokens over all calls, cached or not.")
 CACHED = Metric(
     "cache_share", "Cached", "The share of the prompt tokens that came from cache.", units.percent
@@ -209,6 +240,7 @@ METRICS: Mapping[str, Metric] = MappingProxyType(
         m.name: m
         for m in (DELIVERED, WORKS, QA, WALL, TTFT, TGS, PP, TPS, MEMORY, COST, TOKENS_IN, CACHED, TOKENS_OUT)
     }
+    | {m.name: m for m in (JOULES, JOULES_PER_TOKEN, JOULES_PER_PASS, IDLE_WATTS)}
 )
 
 # The fields of TimeSplit.

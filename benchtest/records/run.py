@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from benchtest.chat.target import ProtocolName
-from benchtest.machine.facts import Conditions, Machine
+from benchtest.machine.facts import Conditions, Energy, Machine
 from benchtest.option_values import OptionValue, option_text
-from benchtest.records.details import Detail
+from benchtest.records.details import Detail, SuiteDetail
 from benchtest.records.findings import Finding
 from benchtest.records.plan import Plan
 from benchtest.records.servers import ServerSpec
@@ -243,6 +243,7 @@ class Cell:
     peak_rss_bytes: int | None = None
     peak_footprint_bytes: int | None = None
     cost_usd: float | None = None
+    energy: Energy | None = None
     conditions: Conditions | None = None
     artifact: str | None = None
     qa: Qa | None = None
@@ -261,6 +262,30 @@ class Cell:
     @property
     def contestant(self) -> Contestant:
         return Contestant(self.framework, self.model, self.harness)
+
+    @property
+    def passes(self) -> int:
+        """The tasks that it passed: each question that was right, or one if no check failed."""
+        if not self.works or self.status != "done":
+            return 0
+        is_suite = isinstance(self.detail, SuiteDetail)
+        return self.works.passed if is_suite else int(0 < self.works.passed == self.works.total)
+
+    @property
+    def joules(self) -> float | None:
+        return self.energy.joules if self.energy else None
+
+    @property
+    def joules_per_token(self) -> float | None:
+        return self.energy.joules / self.output_tokens if self.energy and self.output_tokens else None
+
+    @property
+    def joules_per_pass(self) -> float | None:
+        return self.energy.joules / self.passes if self.energy and self.passes else None
+
+    @property
+    def idle_watts(self) -> float | None:
+        return self.energy.idle_watts if self.energy else None
 
 
 @dataclass(frozen=True, order=True)

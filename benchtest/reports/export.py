@@ -84,6 +84,11 @@ def _csv_row(run: Run, cell: Cell) -> dict[str, object]:
         "tgs_source": cell.tgs and cell.tgs_source,
         "pp_source": cell.pp and cell.pp_source,
         "findings": " ".join(dict.fromkeys(finding.kind for finding in cell.findings)),
+        **{
+            name: getattr(cell, name)
+            for name in ("joules", "joules_per_token", "joules_per_pass", "idle_watts")
+        },
+        "energy_method": cell.energy and cell.energy.method,
     }
 
 

@@ -1,5 +1,6 @@
 """What is installed and what is missing. The report is made to be pasted in public, so it holds no key."""
 
+import contextlib
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,7 @@ from benchtest.harnesses.base import Harness
 from benchtest.harnesses.registry import harnesses
 from benchtest.home import Home
 from benchtest.machine import probes
+from benchtest.machine.energy.gauge import Gauge, Reading
 from benchtest.machine.facts import Conditions, Install, Machine, Memory
 from benchtest.machine.sandbox import confinement
 from benchtest.machine.usage import TreeMemory
@@ -56,6 +58,8 @@ class Report:
     harnesses: tuple[ProgramReport, ...]
     browser: Install
     confinement: confinement.Confinement
+    energy: Install
+    """Its `version` is the counter's method."""
     stores: tuple[StoreReport, ...]
     neighbours: tuple[Neighbour, ...]
     suggestions: tuple[Suggestion, ...]
@@ -83,6 +87,7 @@ def survey(home: Home) -> Report:
             own_memory=watch.peak,
             browser=find_browser(config),
             confinement=confinement.probe(home),
+            energy=_energy(),
             frameworks=tuple(servers),
             harnesses=tuple(agents),
             stores=tuple(_store(store, models) for store in stores(home, config)),
@@ -112,6 +117,13 @@ def _framework(framework: Framework, home: Home) -> ProgramReport:
 
 def _harness(harness: Harness) -> ProgramReport:
     return ProgramReport(id=harness.id, name=harness.name, **vars(harness.probe()))
+
+
+def _energy() -> Install:
+    with contextlib.closing(Gauge()) as gauge:
+        readings = gauge.read()
+    method = next((reading.method for reading in readings if isinstance(reading, Reading)), None)
+    return Install(bool(method), version=method, problem=None if method else "; ".join(map(str, readings)))
 
 
 def _store(store: Store, models: tuple[Model, ...]) -> StoreReport:

@@ -67,5 +67,6 @@ def outline(plan: Plan, cells: Sequence[ScheduledCell], inventory: Inventory) ->
     slower = "" if inventory.memory.metal_limit_bytes else " With no GPU, expect many times that."
     return (
         f"{plan.standard} takes about {minutes} min on a recent Mac, going by the size of the weights."
-        f"{slower} The session repeats until it is settled, within {units.duration(plan.settings.budget_s)} in all."
+        f"{slower} The session repeats until it is settled, "
+        f"within {units.duration(plan.settings.budget_s)} in all."
     )

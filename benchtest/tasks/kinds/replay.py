@@ -6,7 +6,17 @@ from benchtest.records.details import ReplayDetail
 from benchtest.records.figures import agree
 from benchtest.records.flags import voided
 from benchtest.records.kinds import Breakdown
-from benchtest.records.metrics import COST, DELIVERED, MEMORY, PP, TGS, Metric, time_metric
+from benchtest.records.metrics import (
+    COST,
+    DELIVERED,
+    JOULES,
+    JOULES_PER_TOKEN,
+    MEMORY,
+    PP,
+    TGS,
+    Metric,
+    time_metric,
+)
 from benchtest.records.run import Cell, TimeSplit
 from benchtest.tasks.base import TaskKind
 from benchtest.tasks.replay import load_replay
@@ -66,7 +76,7 @@ KIND = TaskKind(
     ids=lambda _: (SESSION_ID,),
     load=lambda ref, source: load_session() if ref == SESSION_ID else load_replay(ref, source),
     criteria=(DELIVERED, SAME_WORK),
-    columns=(TGS, PP, MEMORY, COST),
+    columns=(TGS, PP, MEMORY, JOULES, JOULES_PER_TOKEN, COST),
     breakdowns=(Breakdown("Replay", lambda detail: [detail], _FIGURES, voided_by=("speed",)),),
     split=_split,
     is_replay=True,

@@ -13,6 +13,7 @@ from benchtest.records.figures import agree, decode_coverage, decode_rate, prefi
 from benchtest.records.kinds import Breakdown
 from benchtest.records.metrics import (
     DELIVERED,
+    JOULES_PER_TOKEN,
     MEMORY,
     PP,
     TGS,
@@ -87,7 +88,7 @@ KIND = TaskKind(
     load=load_speed,
     precedence=0,
     criteria=(DELIVERED, DEPTHS, _over_depths(TGS, read=_decode_rates, coverage=_decode_coverage)),
-    columns=(_over_depths(PP, read=_cold_rates, coverage=lambda _: None), MEMORY),
+    columns=(_over_depths(PP, read=_cold_rates, coverage=lambda _: None), MEMORY, JOULES_PER_TOKEN),
     breakdowns=(
         Breakdown(
             "Speed by depth",

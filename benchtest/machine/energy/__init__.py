@@ -1,0 +1,1 @@
+"""Energy counters, and the child process that reads them."""
