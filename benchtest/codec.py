@@ -40,13 +40,13 @@ def encode(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: encode(item) for key, item in value.items()}
     if dataclasses.is_dataclass(value):
-        return {name: encode(getattr(value, name)) for name in _field_names(type(value))}
+        return {name: encode(getattr(value, name)) for name in value.__dataclass_fields__}
     return str(value)
 
 
 def decode(kind: type[T], value: Any, *, strict: bool = True, path: KeyPath = ()) -> T:
     """Build `kind` from a JSON value. `strict` refuses unknown keys, which in a user's file are typos."""
-    return cast(T, _decoder(kind)(value, strict, path))
+    return cast(T, _decoder(cast(Any, kind))(value, strict, path))
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
@@ -72,11 +72,6 @@ def required_fields(kind: type) -> tuple[str, ...]:
 def options_of(kind: Any) -> tuple[Any, ...]:
     named = get_args(kind) if get_origin(kind) in (Union, types.UnionType) else (kind,)
     return tuple(o for one in named for o in (one.variants() if "variants" in vars(one) else [one]))
-
-
-@functools.cache
-def _field_names(kind: type) -> tuple[str, ...]:
-    return tuple(field.name for field in dataclasses.fields(kind))
 
 
 @functools.cache

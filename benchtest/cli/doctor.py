@@ -89,7 +89,7 @@ def _sections(report: Report) -> Iterator[str]:
         rows = ((n.name, f"pid {n.pid}", f"holds {size(n.memory_bytes)}") for n in report.neighbours)
         yield _section("Running model servers, which may slow a benchmark", rows)
     yield _section(
-        "Downloads for this much memory (`hf` comes with `pip install huggingface_hub`)",
+        "Downloads that fit (`pip install huggingface_hub` gives `hf`; `models --suggest` has more)",
         ((s.command, f"# {s.size_gb:g} GB,", s.purpose) for s in report.suggestions),
     )
     yield "\n".join(f"Problem: {problem}" for problem in report.problems) or _next_step(report)

@@ -128,9 +128,9 @@ class StartRun:
     """Start a benchmark run. It goes on in the background for as long as this server does."""
 
     plan: dict[str, Any]
-    """Such as {"frameworks": [{"id": "llamacpp", "models": ["MODEL"], "options": {"threads": [4, 8]}}, "ollama=MODEL"],
-    "harnesses": ["raw"], "tasks": ["session"], "settings": {"repeats": "auto", "budget_s": 600, "ctx_tokens": 16384}}.
-    For the standard run: {"frameworks": [...], "standard": "auto"}."""
+    """Such as {"frameworks": [{"id": "llamacpp", "models": ["MODEL"], "options": {"threads": [4, 8]}},
+    "ollama=MODEL"], "harnesses": ["raw"], "tasks": ["session"], "settings": {"repeats": "auto",
+    "budget_s": 600, "ctx_tokens": 16384}}. The standard run: {"frameworks": [...], "standard": "auto"}."""
 
     def lines(self, app: App) -> Iterator[str]:
         yield f"Started run {_ask(app, 'POST', 'runs', _harmless(self.plan))['id']}. Call follow_run."

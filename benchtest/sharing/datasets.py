@@ -68,7 +68,8 @@ def community_samples(home: Home, machine: Machine) -> Iterator[Sample]:
     """Of the standard runs on such a machine. Only their datasets are read past the manifest."""
     for folder in _folders(home).values():
         with contextlib.suppress(InputError, OSError):
-            if machine_class((manifest := read_manifest(folder)).machine) == machine_class(machine):
+            theirs = (manifest := read_manifest(folder)).machine
+            if (machine_class(theirs), theirs.cores) == (machine_class(machine), machine.cores):
                 for run in check_dataset(folder, with_verdicts=False).runs:
                     yield from samples_of(run, manifest.contributor)
 

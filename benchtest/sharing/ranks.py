@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,15 +11,11 @@ from benchtest.analysis.standard import Result, results
 from benchtest.analysis.standing import standings_of
 from benchtest.analysis.stats import NOISE_FLOOR, Estimate, estimate_mean, log, subtract
 from benchtest.machine.facts import Machine
+from benchtest.models.names import bits_of, name_key
 from benchtest.records.machines import ram_gib
 from benchtest.records.run import Run
 from benchtest.text import grouped
 
-# What publishers add to a model's name for its format, its quantisation or a part of its file.
-_PACKAGING = re.compile(
-    r"(?<![a-z0-9])(gguf|mlx|latest|ud|dwq|awq|[it]?q\d\w*|\d+-?bits?|(b?f|fp|mxfp|nvfp|int)\d+|\d+-of-\d+)(?![a-z0-9])",
-    re.IGNORECASE,
-)
 # Quantisations of one width differ by less. Beyond it, two files that share a name are not one model.
 _MAX_SIZE_RATIO = 1.5
 # An outlier is this many robust standard deviations from the median, and a quarter at least.
@@ -51,21 +46,14 @@ class Sample:
     @property
     def choice(self) -> tuple[str, int, str]:
         """What a reader picks: chip, memory and model."""
-        spelling = re.sub(r"[^a-z0-9.]", "", self.model.lower())
-        return self.chip, ram_gib(self.machine) or 0, spelling or self.model
-
-    @property
-    def model(self) -> str:
-        """`Qwen3.5-9B` for `mlx-community/Qwen3.5-9B-4bit` and for `Qwen3.5-9B-Q4_K_M.gguf`."""
-        name = self.result.who.model.rstrip("/").rpartition("/")[2]
-        return re.sub(r"([-_.:@ ])[-_.:@ ]+", r"\1", _PACKAGING.sub("", name)).strip("-_.:@ ") or name
+        return self.chip, ram_gib(self.machine) or 0, name_key(self.result.who.model)
 
     @property
     def work(self) -> str:
         """With the choice, all that must be equal for two servers to be doing the same thing."""
         recipe = self.result.recipe
-        bits = re.search(r"\d+", recipe.quantisation or "")
-        weights = f"{bits[0]}-bit" if bits else f"weights {(recipe.model_fingerprint or '')[:8]}"
+        bits = bits_of(recipe.quantisation)
+        weights = f"{bits}-bit" if bits else f"weights {(recipe.model_fingerprint or '')[:8]}"
         return ", ".join((self.standard, weights, *sorted(map(recipe.setting, recipe.lossy))))
 
     @property

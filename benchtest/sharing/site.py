@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchtest.files import write_atomic
+from benchtest.models.names import base_name
 from benchtest.reports.html_report import document, table_html, terms_html
 from benchtest.sharing.board_table import board_table
 from benchtest.sharing.ranks import Sample, boards, samples_of
@@ -67,7 +68,11 @@ def _page(samples: Sequence[Sample]) -> str:
         terms.update(
             {column.label: column.help for table in tables for column in table.columns if column.help}
         )
-        picks = [chip, f"{ram_gib} GB" if ram_gib else "Unknown", max(sample.model for sample in own)]
+        picks = [
+            chip,
+            f"{ram_gib} GB" if ram_gib else "Unknown",
+            min(base_name(s.result.who.model) for s in own),
+        ]
         choices.append({"picks": picks, "runs": len(own), "html": "".join(map(table_html, tables))})
     has_mac = any((sample.machine.os or "").startswith("macOS") for sample in samples)
     body = [f'<header><p class="brand">benchtest</p><h1>{_TITLE}</h1></header>{_ABOUT}']

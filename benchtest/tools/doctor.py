@@ -26,7 +26,9 @@ from benchtest.machine.usage import TreeMemory
 from benchtest.machine.watch import Watch
 from benchtest.models.model import Model
 from benchtest.models.stores import Store
-from benchtest.models.suggestions import Suggestion, suggestions
+from benchtest.orchestrator.planning.suggest import Suggestion, suggestions
+
+_MOST_SUGGESTIONS = 6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,7 +94,7 @@ def survey(home: Home) -> Report:
             harnesses=tuple(agents),
             stores=tuple(_store(store, models) for store in stores(home, config)),
             neighbours=model_servers(),
-            suggestions=suggestions(memory),
+            suggestions=suggestions(config, models, memory)[:_MOST_SUGGESTIONS],
             problems=problems,
         )
 

@@ -31,7 +31,7 @@ def library(tmp_path_factory):
 
 
 def measured(*counters, during=lambda: None):
-    """The energy, or the reason. Its `idle_watts` are the mean over three seconds, by the counter's own clock."""
+    """The energy, or the reason. Its `idle_watts` are the mean over three seconds."""
     with contextlib.closing(Gauge(counters)) as gauge:
         since = [r if isinstance(r, str) else replace(r, at_s=r.at_s - 60) for r in gauge.read()]
         gauge.measure_idle(Cancel())

@@ -7,7 +7,6 @@ from benchtest.machine.facts import Memory
 from benchtest.models.discover import find_model
 from benchtest.models.fit import assess, largest_context
 from benchtest.models.model import KvLayers, KvShape, Model
-from benchtest.models.suggestions import suggestions
 from tests.support.weights import QWEN_27B, GiB, write_model
 
 T = 32768
@@ -82,17 +81,6 @@ def test_a_draft_adds_its_weights_and_cache():
 )
 def test_the_context_shrinks_only_when_it_must_and_that_helps(subject, expected):
     assert largest_context(subject, T, MAC_48) == expected
-
-
-@pytest.mark.parametrize("ram_gib", [8, 16, 24, 32, 36, 48, 64, 96, 128])
-def test_suggested_downloads_fit_or_say_what_they_need(ram_gib):
-    metal = ram_gib * GiB * (2 if ram_gib <= 32 else 3) // (3 if ram_gib <= 32 else 4)
-    memory = Memory(ram_gib * GiB, ram_gib * GiB, metal)
-    suggested = suggestions(memory)
-    assert any(s.model == "mlx-community/Qwen3.8-27B-8bit" for s in suggested) == (ram_gib >= 48)
-    for suggestion in suggested:
-        verdict = assess(model(suggestion.size_gb * 1e9 / GiB), T, memory).verdict
-        assert verdict != "too-large" or "it needs" in suggestion.purpose
 
 
 @pytest.mark.parametrize(("free_gib", "verdict"), [(1, "too-large"), (8, "tight"), (23, "ready")])

@@ -43,13 +43,17 @@ class ModelRow:
 
 def list_models(home: Home, config: Config, ctx_tokens: int | None = None) -> tuple[ModelRow, ...]:
     """With no `ctx_tokens`, each model is judged at the context that a run would give it."""
+    require_context(ctx_tokens)
+    memory, known = probes.memory(), frameworks(config).values()
+    models = {model.id: model for model in discover(home, config)}
+    return tuple(_row(m, models.get(m.draft or ""), memory, ctx_tokens, known) for m in models.values())
+
+
+def require_context(ctx_tokens: int | None) -> None:
     if ctx_tokens is not None and not MIN_CTX_TOKENS <= ctx_tokens <= MAX_CTX_TOKENS:
         raise InputError(
             f"A context of {ctx_tokens} tokens cannot be used. Choose {MIN_CTX_TOKENS} to {MAX_CTX_TOKENS:,}."
         )
-    memory, known = probes.memory(), frameworks(config).values()
-    models = {model.id: model for model in discover(home, config)}
-    return tuple(_row(m, models.get(m.draft or ""), memory, ctx_tokens, known) for m in models.values())
 
 
 def default_model(framework: Framework, models: Sequence[Model], memory: Memory) -> Model | None:

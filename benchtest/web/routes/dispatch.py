@@ -25,6 +25,7 @@ def _changing(change: Reader) -> Route:
 ROUTES: tuple[tuple[str, str, Route], ...] = (
     ("GET", "/api/setup", setup.get_setup),
     ("GET", "/api/models", setup.get_models),
+    ("GET", "/api/models/suggestions", setup.get_suggestions),
     ("POST", "/api/frameworks/ID/model", setup.post_model),
     ("POST", "/api/suites/NAME", suites.post_questions),
     ("POST", "/api/endpoints/key", endpoints.post_key),

@@ -17,9 +17,9 @@ from benchtest.machine import probes
 from benchtest.machine.facts import Memory
 from benchtest.models.discover import find_model
 from benchtest.models.model import Model
-from benchtest.models.suggestions import suggestions
 from benchtest.orchestrator.planning.catalog import default_model, list_models
 from benchtest.orchestrator.planning.prepare import DEFAULT_BUDGET_S
+from benchtest.orchestrator.planning.suggest import suggest_models
 from benchtest.records.plan import Plan, Settings
 from benchtest.records.standards import tier_for
 from benchtest.tasks.base import TaskSource
@@ -47,6 +47,11 @@ def get_models(app: App, request: Request) -> object:
         return app.scanned("models", lambda: _scan_models(app.home))
     with app.between_runs():
         return _scan_models(app.home, ctx_tokens)
+
+
+def get_suggestions(app: App, request: Request) -> object:
+    with app.between_runs():
+        return suggest_models(app.home, request.whole_number("ctx"))
 
 
 def scan_ahead(app: App) -> None:
@@ -83,7 +88,6 @@ def _scan_setup(app: App) -> object:
         "cell_timeout_s": config.cell_timeout_s,
         "browser": find_browser(config),
         "starter": starter.offer(),
-        "suggestions": suggestions(memory),
         "problems": [*filter(None, [app.folder_problem()]), *task_problems],
     }
 
