@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 MAX_FILE_BYTES = 8 * 2**20
-MAX_WALKED_FILES = 5000
+MAX_WALKED_FILES = 200_000
 _SKIPPED_FOLDERS = ("node_modules", "__pycache__")
 
 

@@ -9,7 +9,10 @@ from tests.support.system import ROOT
 
 LAYERS = """cli web tools orchestrator harnesses frameworks tasks findings meter grading sharing reports store
 analysis records models chat machine"""
-SOURCES = sorted((*ROOT.glob("benchtest/**/*.py"), *ROOT.glob("hart/*.py")))
+SOURCES = sorted(
+    {*ROOT.glob("benchtest/**/*.py"), *ROOT.glob("hart/*.py")}
+    - {*ROOT.glob("benchtest/tasks/bugfix/**/*.py")}
+)
 
 
 def imports(path):

@@ -11,15 +11,23 @@ from benchtest.config import load_config
 from benchtest.errors import InputError
 from benchtest.grading.works import Scores
 from benchtest.home import Home
-from benchtest.records.details import BuildDetail
+from benchtest.records.details import HarnessDetail
+from benchtest.records.flags import FLAGS
 from benchtest.records.plan import Settings
 from benchtest.records.run import Cell, Check, Qa, Works
-from benchtest.tools.recheck import build_task, recheck
+from benchtest.tasks.repository.task import RepositoryTask
+from benchtest.tools.recheck import recheck, scorable_task
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help="the artifact to score")
-    parser.add_argument("--task", metavar="ID_OR_PATH", help="the build task that FILE answers")
+    parser.add_argument(
+        "file",
+        nargs="?",
+        type=Path,
+        metavar="FILE",
+        help="the artifact to score, or for a repository task a diff",
+    )
+    parser.add_argument("--task", metavar="ID_OR_PATH", help="the task that FILE answers")
     parser.add_argument("--seed", type=int, metavar="N", help="the seed of the task's inputs (default: 1)")
     parser.add_argument("--screenshot", type=Path, metavar="PNG", help="save a picture of the page here")
     parser.add_argument(
@@ -39,7 +47,9 @@ def run(args: argparse.Namespace, home: Home) -> int:
 
 
 def _check_file(args: argparse.Namespace, home: Home) -> int:
-    task = build_task(home, args.task, Settings.seed if args.seed is None else args.seed)
+    task = scorable_task(home, args.task, Settings.seed if args.seed is None else args.seed)
+    if isinstance(task, RepositoryTask):
+        return _check_diff(args, home, task)
     if args.file.exists() and not args.file.is_file():
         raise InputError(f"{args.file} is not a file. Name the artifact, such as {task.job.artifact_name}.")
     if args.screenshot and (args.screenshot.suffix != ".png" or not args.screenshot.parent.is_dir()):
@@ -47,6 +57,14 @@ def _check_file(args: argparse.Namespace, home: Home) -> int:
     found = task.score(args.file, load_config(home), home.work, args.screenshot, Cancel())
     answer(args, found, _score_lines(found))
     return _status(found.qa, found.works)
+
+
+def _check_diff(args: argparse.Namespace, home: Home, task: RepositoryTask) -> int:
+    found = task.score(args.file, home, Cancel())
+    lines = [f"Works: {_score(found.works, None)}", *_check_lines(found.works.checks)]
+    lines += [f"Left out of the test run: {change}" for change in found.set_aside]
+    answer(args, found, [*lines, *(FLAGS[flag].cause for flag in found.flags)])
+    return _status(None, found.works)
 
 
 def _check_run(args: argparse.Namespace, home: Home) -> int:
@@ -57,7 +75,7 @@ def _check_run(args: argparse.Namespace, home: Home) -> int:
 
 
 def _row(cell: Cell) -> tuple[str, ...]:
-    reason = cell.detail.not_checked if isinstance(cell.detail, BuildDetail) else None
+    reason = cell.detail.not_checked if isinstance(cell.detail, HarnessDetail) else None
     return cell.id, cell.task, cell.framework, cell.harness, _score(cell.works, reason)
 
 

@@ -26,6 +26,7 @@ COMMANDS = (
     ("run", "run a benchmark without the dashboard"),
     ("resume", "finish an interrupted run, or run its failed cells again"),
     ("tune", "find a server's quickest options, and keep them"),
+    ("new-task", "cut tasks from a git repository of your own"),
     ("check", "score an artifact"),
     ("runs", "list, label or delete past runs"),
     ("compare", "say what improved or regressed between two runs"),
@@ -53,7 +54,7 @@ def build_parser(command: str | None) -> argparse.ArgumentParser:
     for name, summary in COMMANDS:
         subparser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if name == command:
-            module = importlib.import_module(f"benchtest.cli.{name}")
+            module = importlib.import_module(f"benchtest.cli.{name.replace('-', '_')}")
             module.add_arguments(subparser)
             subparser.add_argument("--json", action="store_true", help="print one JSON document on stdout")
             subparser.set_defaults(handler=module.run)

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from benchtest.config import HarnessConfig
 from benchtest.errors import InputError
 from benchtest.files import write_atomic
-from benchtest.harnesses import macos, workspace
+from benchtest.harnesses import workspace
 from benchtest.harnesses.base import Assignment
 from benchtest.harnesses.collect import collect
 from benchtest.harnesses.driver import AgentSpec, Driver, Launch
@@ -23,11 +23,12 @@ from benchtest.harnesses.output import Output
 from benchtest.harnesses.programs import Program, find_program
 from benchtest.machine.child import Stream
 from benchtest.machine.facts import Install
+from benchtest.machine.sandbox import macos
 from benchtest.machine.sandbox.confinement import choose_method
 from benchtest.machine.sandbox.limits import SandboxLimits
 from benchtest.machine.sandbox.policy import SandboxPolicy, path_rules, real
 from benchtest.machine.sandbox.process import Ending, Method, bare_environment, confine, python
-from benchtest.tasks.base import Delivery
+from benchtest.tasks.base import Delivery, Environment
 
 LOG_NAME = "agent.log"
 # Far above real use: opencode, the largest, takes 0.6 GiB of memory and a few MiB of disk.
@@ -125,10 +126,13 @@ class Agent:
             busy_at = time.monotonic() if is_busy else max(busy_at, output.last_at)
             return cancel.is_set or time.monotonic() - busy_at > LINGER_S
 
-        policy = _policy(assignment, spec, launch, self._own)
-        search_path = f"{spec.tools_dir}{os.pathsep}{spec.program.search_path}"
+        checkout = assignment.job.checkout
+        project, limits = (checkout.environment, checkout.limits) if checkout else (Environment(), LIMITS)
+        policy = _policy(assignment, spec, launch, self._own, project)
+        search_path = os.pathsep.join((str(spec.tools_dir), *project.search_path, spec.program.search_path))
         env = {
             **bare_environment(spec.state_dir / "home", policy.scratch, search_path),
+            **project.variables,
             **launch.env,
             **{
                 name: value for name, value in self._own.env.items() if name != "PATH"
@@ -140,7 +144,7 @@ class Agent:
             if launch.prompt_on_stdin:
                 stdin = stack.enter_context(spec.prompt_file.open("rb"))
             confined = stack.enter_context(
-                confine(argv, method, policy, LIMITS, env=env, cwd=spec.workspace, stdin=stdin)
+                confine(argv, method, policy, limits, env=env, cwd=spec.workspace, stdin=stdin)
             )
             assignment.start_clock()
             ending = confined.run(output.feed, should_stop)
@@ -169,23 +173,31 @@ def _spec(assignment: Assignment, program: Program, install: Install) -> AgentSp
         ctx_tokens=context.ctx_tokens or max(ASSUMED_CTX_TOKENS, 2 * context.max_tokens),
         max_tokens=context.max_tokens,
         timeout_s=assignment.timeout_s,
-        workspace=real(context.work_dir),
+        workspace=real(assignment.job.checkout.root if assignment.job.checkout else context.work_dir),
         state_dir=state_dir,
         prompt_file=state_dir / "prompt.txt",
         text_inputs=tuple(name for name, data in assignment.job.inputs.items() if b"\0" not in data),
     )
 
 
-def _policy(assignment: Assignment, spec: AgentSpec, launch: Launch, own: HarnessConfig) -> SandboxPolicy:
+def _policy(
+    assignment: Assignment, spec: AgentSpec, launch: Launch, own: HarnessConfig, project: Environment
+) -> SandboxPolicy:
     words = [word.rpartition("=")[2] if word.startswith("-") else word for word in launch.arguments]
     words += [part for name, value in own.env.items() if name != "PATH" for part in value.split(os.pathsep)]
+    words += map(str, project.programs)
     context, for_a_mac = assignment.context, macos.prepare(spec.tools_dir, spec.workspace)
     rules = path_rules(
         context.home,
         write=(spec.workspace, spec.state_dir),
         named=(python(), *spec.program.files, *(Path(word) for word in words if word.startswith("/"))),
-        read=(*launch.readable, *for_a_mac, *(Path(path).expanduser() for path in own.readable)),
-        hide=assignment.hidden,
+        read=(
+            *launch.readable,
+            *for_a_mac,
+            *project.readable,
+            *(Path(path).expanduser() for path in own.readable),
+        ),
+        hide=(*assignment.hidden, *project.hidden),
     )
     ports = urlsplit(spec.base_url).port, context.config.port
     return SandboxPolicy(rules, spec.state_dir / "tmp", *ports, listens=launch.listens or own.listens)

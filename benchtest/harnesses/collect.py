@@ -32,6 +32,9 @@ class Made:
 
 def collect(root: Path, job: BuildRequest, cell_dir: Path) -> Made:
     """`root` is the workspace's real path, and nothing is running in it."""
+    if job.checkout:
+        diff, left_out = job.checkout.save_diff(cell_dir / job.artifact_name)
+        return Made(diff, (), left_out)
     found, refused = _list(root)
     untouched = {name for name in found.keys() & job.inputs if read_inside(root, name) == job.inputs[name]}
     sizes = {name: size for name, size in found.items() if name not in untouched}

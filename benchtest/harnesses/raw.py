@@ -10,6 +10,7 @@ from benchtest.chat import thinking
 from benchtest.chat.client import complete
 from benchtest.chat.reply import Reply
 from benchtest.chat.target import Json, Quirks
+from benchtest.harnesses import raw_edits
 from benchtest.harnesses.base import Assignment
 from benchtest.harnesses.raw_join import join
 from benchtest.machine.facts import Install
@@ -64,13 +65,27 @@ class Raw:
 
         if not has_thought:
             answer = thinking.split(replace(reply, content=answer), context.settings.thinking)[1]
+        truncated = reply.finish_reason == "length" or (bool(answer) and reply.error is not None)
+        if checkout := assignment.job.checkout:
+            made, faults = raw_edits.apply(answer, checkout.root, tuple(assignment.job.inputs))
+            for fault in faults:
+                assignment.narrate("warning", f"An edit was not made: {fault}")
+            return Delivery(
+                artifact=checkout.save_diff(context.cell_dir / assignment.job.artifact_name)[0],
+                files=tuple(filter(None, [_save(context.cell_dir / ANSWER_NAME, answer)])),
+                truncated=truncated,
+                continuations=continuations,
+                tool_calls=made + len(faults),
+                failed_tool_calls=len(faults),
+                last_words=faults[0] if faults else "the answer holds no edit that changes a file",
+            )
         text = extract(answer, assignment.job.artifact_name)
         artifact = _save(context.cell_dir / assignment.job.artifact_name, text)
         whole = None if text == answer else _save(context.cell_dir / ANSWER_NAME, answer)
         return Delivery(
             artifact=artifact or (whole if assignment.job.accepts_prose else None),
             files=tuple(path for path in (artifact, whole) if path),
-            truncated=reply.finish_reason == "length" or (bool(answer) and reply.error is not None),
+            truncated=truncated,
             continuations=continuations,
             last_words=f"the answer holds no {assignment.job.artifact_name}" if answer.strip() else None,
         )
@@ -89,7 +104,9 @@ def _prompt(job: BuildRequest) -> str:
     for name, text in job.input_texts().items():
         fence = "````" if "```" in text else "```"
         parts.append(f"{name}:\n{fence}\n{text.rstrip()}\n{fence}")
-    if job.artifact_name.endswith((".md", ".txt")):
+    if job.checkout:
+        parts.append(raw_edits.INSTRUCTIONS)
+    elif job.artifact_name.endswith((".md", ".txt")):
         parts.append(f"Your reply is saved as {job.artifact_name}.")
     else:
         parts.append(f"Reply with the whole of {job.artifact_name} in one code block.")

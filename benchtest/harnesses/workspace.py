@@ -17,12 +17,18 @@ MAX_FILE_BYTES = 16 * 2**20
 
 def prompt(job: BuildRequest) -> str:
     """The same for every agent. Ours comes first, since agents take a leading "/" or "!" for a command."""
+    if job.checkout:
+        start = f" Start with: {', '.join(job.inputs)}." if job.inputs else ""
+        opening = f"The current folder holds a project. Do the task by changing its files.{start}"
+        return f"{opening} Its tests run with: {job.checkout.test_command}\n\n{job.prompt}"
     inputs = f" It already holds: {', '.join(job.inputs)}." if job.inputs else ""
     opening = f"Work in the current folder, and save the result there as {job.artifact_name}."
     return f"{opening}{inputs}\n\n{job.prompt}"
 
 
 def prepare(root: Path, job: BuildRequest) -> None:
+    if job.checkout:
+        return
     # An empty repository, or opencode and aider take an enclosing checkout for their project. It is made
     # here because git may be missing, and `git init` would read the user's settings and hooks.
     for folder in ("objects", "refs"):

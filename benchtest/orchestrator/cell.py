@@ -17,7 +17,7 @@ from benchtest.orchestrator.diagnose import Diagnosis, diagnose_build
 from benchtest.orchestrator.planning.prepare import Prepared
 from benchtest.orchestrator.planning.schedule import ScheduledCell
 from benchtest.orchestrator.session import KEPT_FAILING, STOPPED, TIMED_OUT, CellSession
-from benchtest.records.details import BuildDetail
+from benchtest.records.details import HarnessDetail
 from benchtest.records.figures import UNTIMED_LABEL, with_figures
 from benchtest.records.machines import remote_host
 from benchtest.records.plan import Endpoint
@@ -86,7 +86,7 @@ def measured(cell: Cell, session: CellSession, outcome: Outcome, endpoint: Endpo
         artifact=context.home.relative(outcome.artifact) if outcome.artifact else None,
         qa=outcome.qa,
         works=outcome.works,
-        detail=_build_detail(detail, session) if isinstance(detail, BuildDetail) else detail,
+        detail=_build_detail(detail, session) if isinstance(detail, HarnessDetail) else detail,
         recipe=_recipe(cell.recipe, session, calls),
     )
     cell = with_figures(cell)
@@ -161,7 +161,7 @@ def _is_widespread(slug: str, cell: Cell) -> bool:
     return tokens > MINOR_SHARE * (cell.output_tokens or 0)
 
 
-def _build_detail(detail: BuildDetail, session: CellSession) -> BuildDetail:
+def _build_detail(detail: HarnessDetail, session: CellSession) -> HarnessDetail:
     calls, job, request = session.meter.calls, session.job, session.meter.first_request
     if not (calls and job and request):
         return detail

@@ -20,8 +20,9 @@ class Detail:
 
 
 @dataclass(frozen=True)
-class BuildDetail(Detail):
-    kind: Literal["build"] = "build"
+class HarnessDetail(Detail):
+    """What the kinds that use a harness have in common."""
+
     files: tuple[str, ...] = ()
     """Everything that the harness made, relative to the data folder."""
     truncated: bool = False
@@ -30,12 +31,32 @@ class BuildDetail(Detail):
     failed_tool_calls: int | None = None
     overhead_chars: int | None = None
     """What the harness adds to the task in its first request: system text, tools and wrapping."""
-    screenshot: str | None = None
-    console_errors: tuple[str, ...] = ()
     not_checked: str | None = None
     """Why `works` is null."""
+
+
+@dataclass(frozen=True)
+class BuildDetail(HarnessDetail):
+    kind: Literal["build"] = "build"
+    screenshot: str | None = None
+    console_errors: tuple[str, ...] = ()
     is_words: bool = False
     """In a shared run, which names no artifact: the answer to a custom prompt held no page."""
+
+
+@dataclass(frozen=True)
+class RepositoryDetail(HarnessDetail):
+    kind: Literal["repository"] = "repository"
+    fixed: int = 0
+    """The tests that should now pass, and do."""
+    broken: int = 0
+    """The tests that must still pass, and do not. Each cancels one of `fixed`."""
+    guarding: int = 0
+    """All those that must still pass."""
+    set_aside: tuple[str, ...] = ()
+    """Changes to the tests or to their runner, which the test run did not get."""
+    test_log: str | None = None
+    """Relative to the data folder."""
 
 
 @dataclass(frozen=True)

@@ -115,6 +115,16 @@ FLAGS: Mapping[str, Flag] = MappingProxyType(
             "Model-written commands ran without a sandbox.",
             "Run `benchtest doctor` to see what confinement needs.",
         ),
+        "tests-changed": Flag(
+            "tests changed",
+            "The delivery changed the tests, or how they are run. That was undone before they ran.",
+            "Read the diff.",
+        ),
+        "tests-cut-short": Flag(
+            "tests cut short",
+            "The test command reported success without passing all the tests. Those count as failed.",
+            "Look in the diff for an early exit or a skip.",
+        ),
         "rerun": Flag(
             "run again",
             "An earlier attempt is kept, and counts if the model itself failed in it.",

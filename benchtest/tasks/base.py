@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from benchtest.cancel import Cancel
 from benchtest.chat.reply import Reply
 from benchtest.chat.target import Json, Quirks
 from benchtest.config import Config
+from benchtest.errors import InputError
 from benchtest.files import decode_text
 from benchtest.home import Home
+from benchtest.machine.sandbox.limits import SandboxLimits
 from benchtest.records.details import Detail
 from benchtest.records.kinds import Kind, kinds
 from benchtest.records.plan import Settings
@@ -87,6 +89,29 @@ class TaskInfo:
 
 
 @dataclass(frozen=True)
+class Environment:
+    """What a project's own commands need in a sandbox, and what they must not find there."""
+
+    variables: Mapping[str, str] = field(default_factory=dict)
+    search_path: tuple[str, ...] = ()
+    programs: tuple[Path, ...] = ()
+    readable: tuple[Path, ...] = ()
+    hidden: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
+class Checkout:
+    """A copy of a repository, which the harness changes in place."""
+
+    root: Path
+    environment: Environment
+    limits: SandboxLimits
+    test_command: str
+    save_diff: Callable[[Path], tuple[Path | None, str | None]]
+    """Writes the change so far to a file. Gives that file unless nothing changed, and what was left out."""
+
+
+@dataclass(frozen=True)
 class BuildRequest:
     """What a harness is asked to build."""
 
@@ -97,6 +122,8 @@ class BuildRequest:
     """Files by relative path: put in an agent's workspace, or in the prompt of a raw call."""
     accepts_prose: bool = False
     """A chat answer that holds no such file is the artifact itself: the prompt may ask for words."""
+    checkout: Checkout | None = None
+    """With one, the artifact is the diff of it, and `inputs` are those of its files that matter."""
 
     def input_texts(self) -> dict[str, str]:
         """For a raw call's prompt. A picture, sound or font is only named there, as a page only links it."""
@@ -126,6 +153,11 @@ class Delivery:
     """Why benchtest ended the agent, when it passed a limit on disk, memory or processes."""
     out_of_time: bool = False
     """The agent was told the cap, and gave up just before it."""
+
+    def detail_fields(self, home: Home) -> dict[str, Any]:
+        """Its part of a `HarnessDetail`."""
+        counts = ("truncated", "continuations", "tool_calls", "failed_tool_calls")
+        return {"files": tuple(map(home.relative, self.files))} | {key: getattr(self, key) for key in counts}
 
 
 @dataclass(frozen=True)
@@ -217,6 +249,21 @@ class Rescorable(Task, Protocol):
 class Shortenable(Task, Protocol):
     def within(self, ctx_tokens: int) -> Task:
         """The part of it that fits the run's smallest context, with a fingerprint of its own."""
+
+
+@dataclass(frozen=True)
+class TaskGroup:
+    """One name in a plan for many tasks, each of which gets cells and a verdict of its own."""
+
+    info: TaskInfo
+    load: Callable[[], Sequence[Task]]
+
+    def run(self, session: Session) -> Outcome:
+        raise InputError(f'"{self.info.id}" is a group of tasks. Name one of them.')
+
+
+def ungrouped(tasks: Iterable[Task]) -> list[Task]:
+    return [one for task in tasks for one in (task.load() if isinstance(task, TaskGroup) else [task])]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,7 +18,14 @@ from benchtest.records.details import BuildDetail
 from benchtest.records.plan import Settings
 from benchtest.records.run import Cell, Run
 from benchtest.tasks.base import BuildRequest, Outcome, Session, TaskInfo, TaskSource
-from benchtest.tasks.folder import INPUTS_PREFIX, PROMPT_FILE, clean_prompt, read_folder
+from benchtest.tasks.folder import (
+    INPUTS_PREFIX,
+    clean_prompt,
+    holds_repositories,
+    locate_folder,
+    own_folders,
+    read_folder,
+)
 from benchtest.tasks.versions import build_fingerprints
 
 BUILT_IN = ("hello", "tetris", "codereview", "markdown", "agentconsole", "custom")
@@ -39,13 +45,7 @@ class BuildTask:
         context = session.context
         delivery = session.build(self.job)
         session.stop_clock()
-        detail = BuildDetail(
-            files=tuple(map(context.home.relative, delivery.files)),
-            truncated=delivery.truncated,
-            continuations=delivery.continuations,
-            tool_calls=delivery.tool_calls,
-            failed_tool_calls=delivery.failed_tool_calls,
-        )
+        detail = BuildDetail(**delivery.detail_fields(context.home))
         if delivery.artifact is None:
             score = qa.score(None, self.expected, truncated=delivery.truncated)
             return Outcome(replace(detail, not_checked="Nothing was delivered."), qa=score)
@@ -122,15 +122,15 @@ def _with_scores(detail: BuildDetail, found: Scores, screenshot: Path, home: Hom
 
 def build_ids(home: Home) -> tuple[str, ...]:
     """A user's folder with a built-in's name is given as a path, so that loading it reports the clash."""
-    folders = sorted(path for path in home.tasks.glob("[!._]*") if path.is_dir())
+    folders = (path for path in own_folders(home) if not holds_repositories(path))
     own = (str(path) if path.name in BUILT_IN else path.name for path in folders)
     return (*BUILT_IN, *own)
 
 
 def load_build(ref: str, source: TaskSource) -> BuildTask | None:
     """`ref` is a built-in's id, the name of a folder in the data folder's tasks/, or a folder's path."""
-    path = _locate(ref, source.home)
-    if path is None:
+    path = BUILT_IN_DIR / ref if ref in BUILT_IN else locate_folder(ref, source.home)
+    if path is None or holds_repositories(path):
         return None
     task_id, is_built_in = path.name, path.parent == BUILT_IN_DIR
     folder = read_folder(path)
@@ -174,19 +174,3 @@ def load_build(ref: str, source: TaskSource) -> BuildTask | None:
     job = BuildRequest(prompt, folder.manifest.artifact, inputs, accepts_prose=task_id == "custom")
     checklist = Checklist(files, seed, source.home, source.settings.allow_unconfined)
     return BuildTask(info, job, folder.manifest, checklist)
-
-
-def _locate(ref: str, home: Home) -> Path | None:
-    if ref in BUILT_IN:
-        return BUILT_IN_DIR / ref
-    if not ref:
-        return None
-    # os.path, unlike pathlib, answers "no" for a name that is too long or a user who does not exist.
-    given = Path(os.path.abspath(os.path.expanduser(ref)))  # noqa: PTH100, PTH111
-    if "/" not in ref and ref[0] != "." and os.path.isdir(home.tasks / ref):  # noqa: PTH112
-        return home.tasks / ref
-    if given.name in (PROMPT_FILE, CHECKS_FILE) and os.path.isfile(given):  # noqa: PTH113
-        raise InputError(f"{ref} is one file of a task. Give the task's folder: {given.parent}")
-    # A bare word may be a suite's id, which a folder that happens to be here must not hide.
-    is_meant = "/" in ref or os.path.exists(given / PROMPT_FILE)  # noqa: PTH110
-    return given.resolve() if is_meant and os.path.isdir(given) else None  # noqa: PTH112

@@ -1,4 +1,4 @@
-"""Reading a build task's folder. docs/tasks.md describes the format, which users' tasks share."""
+"""Finding a task's folder, and reading a build task's. docs/tasks.md describes the format."""
 
 from __future__ import annotations
 
@@ -18,9 +18,12 @@ from benchtest.files import (
     read_json,
     refuse_misnamed,
 )
+from benchtest.grading.checklist import CHECKS_FILE
 from benchtest.grading.qa import Expected
+from benchtest.home import Home
 
 PROMPT_FILE, MANIFEST_FILE, INPUTS_PREFIX = "prompt.md", "task.json", "inputs/"
+REPOSITORY_FILE, EXERCISES = "repository.json", "exercises/practice"
 MAX_FILES = 1000
 MAX_FOLDER_BYTES = MAX_FILE_BYTES
 
@@ -47,6 +50,32 @@ class Folder:
     prompt: str
     files: Mapping[str, bytes]
     """All but those two, by relative path. Held in memory: an edit during a run must not reach its cells."""
+
+
+def own_folders(home: Home) -> list[Path]:
+    return sorted(path for path in home.tasks.glob("[!._]*") if path.is_dir())
+
+
+def locate_folder(ref: str, home: Home) -> Path | None:
+    if not ref:
+        return None
+    # os.path, unlike pathlib, answers "no" for a name that is too long or a user who does not exist.
+    given = Path(os.path.abspath(os.path.expanduser(ref)))  # noqa: PTH100, PTH111
+    if "/" not in ref and ref[0] != "." and os.path.isdir(home.tasks / ref):  # noqa: PTH112
+        return home.tasks / ref
+    if given.name in (PROMPT_FILE, CHECKS_FILE) and os.path.isfile(given):  # noqa: PTH113
+        raise InputError(f"{ref} is one file of a task. Give the task's folder: {given.parent}")
+    # A bare word may be a suite's id, which a folder that happens to be here must not hide.
+    is_meant = "/" in ref or os.path.exists(given / PROMPT_FILE)  # noqa: PTH110
+    return given.resolve() if is_meant and os.path.isdir(given) else None  # noqa: PTH112
+
+
+def holds_repositories(path: Path) -> bool:
+    """A repository task, or a polyglot checkout or a part of one."""
+    is_polyglot = (
+        path.parent.match(EXERCISES) or any(path.glob(EXERCISES)) or any(path.glob(f"*/{EXERCISES}"))
+    )
+    return (path / REPOSITORY_FILE).exists() or (is_polyglot and not (path / PROMPT_FILE).exists())
 
 
 def read_folder(path: Path) -> Folder:

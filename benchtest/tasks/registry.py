@@ -9,6 +9,10 @@ from benchtest.tasks.base import AFTER_USERS_FILES, Task, TaskInfo, TaskKind, Ta
 _BUNDLED = "bundled:"
 
 
+class UnknownTaskError(InputError):
+    pass
+
+
 def _kinds() -> list[TaskKind]:
     return [kind for kind in kinds().values() if isinstance(kind, TaskKind)]
 
@@ -18,7 +22,7 @@ def load_task(ref: str, source: TaskSource) -> Task:
         is_bundled = kind.precedence == AFTER_USERS_FILES
         if task := kind.load(ref.removeprefix(_BUNDLED) if is_bundled else ref, source):
             return task
-    raise InputError(
+    raise UnknownTaskError(
         f'There is no task "{ref}". {suggest(ref, task_ids(source.home))} '
         "A task may also be the path of a task folder or suite file, or replay:RUN_ID/CELL."
     )

@@ -9,7 +9,7 @@ from benchtest.errors import InputError
 from benchtest.home import Home
 from benchtest.records.run import Cell, Run
 from benchtest.store.run_files import open_run
-from benchtest.tasks.base import Rescorable, Task, TaskSource
+from benchtest.tasks.base import Rescorable, Task, TaskSource, ungrouped
 from benchtest.tasks.registry import load_task
 from benchtest.tasks.released import migrated
 
@@ -22,7 +22,7 @@ def tasks_of(home: Home, run: Run) -> tuple[dict[str, Task], list[InputError]]:
             tasks.append(load_task(ref, source))
         except InputError as error:
             problems.append(error)
-    return _by_id(tasks), problems
+    return _by_id(ungrouped(tasks)), problems
 
 
 def for_comparing(home: Home, run: Run) -> Run:

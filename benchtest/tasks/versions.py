@@ -21,6 +21,7 @@ from benchtest.tasks.folder import INPUTS_PREFIX, Folder
 # Raise a number when a change can alter a score. tests/tasks/test_versions.py notices such changes.
 QA_VERSION = 1
 GRADERS_VERSION = 2
+REPOSITORY_VERSION = 1
 CHECKS_VERSIONS = MappingProxyType(
     {"hello": 2, "tetris": 2, "codereview": 2, "markdown": 2, "agentconsole": 2, "custom": 1}
 )

@@ -1,5 +1,6 @@
 """Scoring outside a run: one file, or a saved run again, with today's checks."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -13,7 +14,9 @@ from benchtest.records.run import Cell, Run
 from benchtest.store import run_files
 from benchtest.tasks.base import Rescorable, TaskSource
 from benchtest.tasks.build import BuildTask, build_ids, load_build, saved_artifact
+from benchtest.tasks.registry import UnknownTaskError, load_task
 from benchtest.tasks.released import migrated
+from benchtest.tasks.repository.task import RepositoryTask
 from benchtest.tasks.rescoring import require_same_prompt, rescored, tasks_of
 
 
@@ -21,6 +24,16 @@ def build_task(home: Home, ref: str, seed: int) -> BuildTask:
     if task := load_build(ref, TaskSource(home, Settings(seed=seed))):
         return task
     raise InputError(f'"{ref}" is not a build task or a folder. {suggest(ref, build_ids(home))}')
+
+
+def scorable_task(home: Home, ref: str, seed: int) -> BuildTask | RepositoryTask:
+    """For the command line. An upload is scored by `build_task` alone, and so starts no test command."""
+    with contextlib.suppress(UnknownTaskError):
+        if isinstance(
+            task := load_task(ref, TaskSource(home, Settings(seed=seed))), (BuildTask, RepositoryTask)
+        ):
+            return task
+    return build_task(home, ref, seed)
 
 
 def recheck(

@@ -10,9 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from benchtest.harnesses import macos
 from benchtest.home import PACKAGE_DIR, Home
-from benchtest.machine.sandbox import bubblewrap, confinement, policy, sandbox_exec
+from benchtest.machine.sandbox import bubblewrap, confinement, macos, policy, sandbox_exec
 from benchtest.machine.sandbox.confinement import Finished, probe, run_confined
 from benchtest.machine.sandbox.policy import SandboxPolicy, access_to, path_rules
 from tests.support.agents import AgentCell, configure, run_arguments, sandbox, script_cmd

@@ -36,6 +36,7 @@ AGENTS = ("benchtest/harnesses", "hart", "tests/support/agent*.py")
 DRIVES = {
     "test_agents.py": AGENTS,
     "test_findings.py": (*SERVERS, "benchtest/findings"),
+    "test_bugfix.py": (*AGENTS, "benchtest/tasks/bugfix", "benchtest/tasks/repository"),
     "test_kv.py": ("benchtest/models",),
     "test_protocols.py": SERVERS,
     "test_starter.py": (*SERVERS, "benchtest/*/starter.py", "Makefile", "install.sh"),

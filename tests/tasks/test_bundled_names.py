@@ -9,7 +9,9 @@ from benchtest.tasks.base import TaskSource
 from benchtest.tasks.registry import bundled_ref, load_task
 
 
-@pytest.mark.parametrize(("name", "kind"), [("session", "replay"), ("fidelity", "fidelity")])
+@pytest.mark.parametrize(
+    ("name", "kind"), [("session", "replay"), ("fidelity", "fidelity"), ("bugfix", "repository")]
+)
 @pytest.mark.parametrize("own", ["build", "suite"])
 def test_the_users_keeps_its_name_and_the_bundled_one_can_be_reached(home, name, kind, own, monkeypatch):
     def kind_of(ref):

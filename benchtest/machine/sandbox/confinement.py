@@ -7,7 +7,7 @@ import socket
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -114,7 +114,7 @@ def run_confined(
     work_dir = real(work_dir)
     named = [python(), *(Path(word) for word in argv if word.startswith("/"))]
     policy = SandboxPolicy(path_rules(home, write=[work_dir], named=named), work_dir)
-    return _run(argv, choose_method(home, allow_unconfined), policy, timeout_s, cancel_check)
+    return run_capped(argv, choose_method(home, allow_unconfined), policy, timeout_s, cancel_check)
 
 
 def _native_method() -> Method:
@@ -129,26 +129,31 @@ def _try_sandbox(home: Home, method: Method, folder: Path) -> str:
         ports = [server.getsockname()[1] for server in (meter, dashboard)]
         policy = SandboxPolicy(path_rules(home, write=[workspace], named=[python()]), workspace, ports[0])
         argv = (python(), "-I", "-S", "-c", _PROBE, folder / "outside", secret, __file__, *ports)
-        return _run(list(map(str, argv)), method, policy, PROBE_TIMEOUT_S, lambda: False).output.strip()
+        return run_capped(list(map(str, argv)), method, policy, PROBE_TIMEOUT_S, lambda: False).output.strip()
 
 
-def _run(
+def run_capped(
     argv: Sequence[str],
     method: Method | None,
     policy: SandboxPolicy,
     timeout_s: float,
     cancel_check: Callable[[], bool],
+    *,
+    limits: SandboxLimits = CODE_LIMITS,
+    variables: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    max_output_bytes: int = MAX_OUTPUT_BYTES,
 ) -> Finished:
     output = bytearray()
-    env = bare_environment(policy.scratch, policy.scratch)
-    with confine(argv, method, policy, CODE_LIMITS, env=env, cwd=policy.scratch) as confined:
+    env = {**bare_environment(policy.scratch, policy.scratch), **(variables or {})}
+    with confine(argv, method, policy, limits, env=env, cwd=cwd or policy.scratch) as confined:
         deadline = time.monotonic() + timeout_s
         ending = confined.run(
             output.extend,
-            lambda: cancel_check() or time.monotonic() > deadline or len(output) > MAX_OUTPUT_BYTES,
+            lambda: cancel_check() or time.monotonic() > deadline or len(output) > max_output_bytes,
         )
-    text = output[:MAX_OUTPUT_BYTES].decode(errors="replace")
-    if len(output) > MAX_OUTPUT_BYTES:
-        return Finished(None, text, False, f"printed more than {units.size(MAX_OUTPUT_BYTES)}")
+    text = output[:max_output_bytes].decode(errors="replace")
+    if len(output) > max_output_bytes:
+        return Finished(None, text, False, f"printed more than {units.size(max_output_bytes)}")
     timed_out = ending.status is None and not ending.breach and not cancel_check()
     return Finished(ending.status, text, timed_out, ending.breach)

@@ -24,7 +24,7 @@ from benchtest.orchestrator.planning.servers import resolve_judge, resolve_serve
 from benchtest.records.plan import Plan, Settings
 from benchtest.records.servers import ServerSpec
 from benchtest.records.standards import QUALITY, SESSION, STANDARDS, SWEEP
-from benchtest.tasks.base import Shortenable, Task, TaskSource, fingerprint
+from benchtest.tasks.base import Shortenable, Task, TaskSource, fingerprint, ungrouped
 from benchtest.tasks.build import BuildTask, build_ids
 from benchtest.tasks.registry import bundled_ref, load_task, task_ids
 
@@ -88,7 +88,7 @@ def prepare(
     if anchor := plan.anchor:
         anchor_task = load_task(anchor.task, source)
         plan = replace(plan, anchor=replace(anchor, task=_lasting_ref(anchor.task, anchor_task, home)))
-    cells = schedule(plan, specs, list(tasks.values()), anchor_task)
+    cells = schedule(plan, specs, ungrouped(tasks.values()), anchor_task)
 
     warnings = [f"{task.info.id}: {line}" for task in tasks.values() for line in task.info.warnings]
     ctx_tokens = plan.settings.ctx_tokens or memory.shared_context(cells, inventory)
@@ -202,7 +202,7 @@ def _tasks(plan: Plan, source: TaskSource) -> tuple[dict[str, Task], dict[str, s
     loaded = {ref: load_task(ref, source) for ref in dict.fromkeys(plan.tasks)}
     tasks = {_lasting_ref(ref, task, source.home): task for ref, task in loaded.items()}
     prompts = {loaded[ref].info.id if ref in loaded else ref: text for ref, text in plan.prompts.items()}
-    ids = [task.info.id for task in tasks.values()]
+    ids = [task.info.id for task in ungrouped(tasks.values())]
     if twins := [task_id for task_id in ids if ids.count(task_id) > 1]:
         raise InputError(f'Two tasks of the plan are called "{twins[0]}". Rename one.')
     if "custom" in ids and "custom" not in plan.prompts:

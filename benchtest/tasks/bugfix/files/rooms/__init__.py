@@ -1,0 +1,1 @@
+"""Meeting rooms: bookings, free time and invoices."""

@@ -1,0 +1,26 @@
+"""The real pi and hart mend `bugfix` in their sandbox, told how by a scripted server."""
+
+import pytest
+
+from tests.support.agents import runs, writes
+from tests.support.repositories import BUGFIX_DIFF, UNITTEST, works
+from tests.support.scripted import ScriptedServer, says
+
+pytestmark = pytest.mark.real
+
+
+@pytest.mark.parametrize("agent", ["pi", "hart"])
+def test_it_solves_bugfix(agent, cli, home, real):
+    replies = (
+        writes("fix.patch", BUGFIX_DIFF.read_text()),
+        runs(f"git apply fix.patch && rm fix.patch && {UNITTEST} && git diff --stat"),
+        says("Done."),
+    )
+    with ScriptedServer(*replies) as server:
+        (cell,) = cli.json("run", "--endpoint", server.url, "--harness", agent, "--task", "bugfix")["cells"]
+    assert (works(cell), cell["detail"]["failed_tool_calls"], cell["detail"]["set_aside"]) == (
+        (16, 16),
+        0,
+        [],
+    )
+    assert "Ran 2 tests" in str(server.requests[2]) and "4 files changed" in str(server.requests[2])
