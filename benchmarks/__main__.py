@@ -24,7 +24,7 @@ DEFAULT = (
     "scaling",
     "orchestration",
 )
-ON_REQUEST = ("soak", "works", "settling", "effects", "tuning", "findings", "site")
+ON_REQUEST = ("soak", "recording", "works", "settling", "effects", "tuning", "findings", "site")
 
 
 def main() -> int:

@@ -96,7 +96,7 @@ def _excerpt_lines(excerpt: Excerpt) -> Iterator[str]:
 
 def _summary(sessions: Sequence[Cell], unexamined: Sequence[str]) -> Iterator[str]:
     if not sessions:
-        yield "No findings: they are drawn from the calls of builds and replays, and there are none here."
+        yield "No findings: they are drawn from builds, recordings and replays, and there are none here."
     elif count := len(sessions) - len(unexamined):
         having = sum(bool(cell.findings) for cell in sessions)
         yield f"{f'Findings in {having} of' if having else 'No findings in'} {count} cell{'s' * (count > 1)}."

@@ -20,7 +20,11 @@ _NARRATION_CHARS = 200
 _CLEAR_LINE = "\r\x1b[K"
 
 
-def follow(bench: Bench, begin: Callable[[], str], as_json: bool) -> int:
+Client = Callable[[str, list[int]], None]
+"""Takes a recording's base URL, and the signals as they come. The recording ends when it returns."""
+
+
+def follow(bench: Bench, begin: Callable[[], str], as_json: bool, client: Client | None = None) -> int:
     """Call `begin`, see the run through, and return the exit status."""
     signals: list[int] = []
 
@@ -34,7 +38,7 @@ def follow(bench: Bench, begin: Callable[[], str], as_json: bool) -> int:
             signal.signal(number, on_signal)
     begin()
     try:
-        _narrate(bench, signals)
+        _narrate(bench, signals, client)
     finally:
         bench.close()
     run = bench.run
@@ -51,7 +55,7 @@ def follow(bench: Bench, begin: Callable[[], str], as_json: bool) -> int:
     return EXIT_FAILED if any(cell.status == "error" for cell in latest_attempts(run.cells)) else 0
 
 
-def _narrate(bench: Bench, signals: list[int]) -> None:
+def _narrate(bench: Bench, signals: list[int], client: Client | None) -> None:
     seq, is_over, is_terminal = 0, False, sys.stderr.isatty()
     while not is_over:
         is_over = bench.wait(_REFRESH_S)
@@ -66,7 +70,11 @@ def _narrate(bench: Bench, signals: list[int]) -> None:
             sys.stderr.write(_CLEAR_LINE if is_terminal else "")
             for line in update.feed:
                 say(_feed_text(line))
-            if is_terminal and not is_over:
+            if client and update.progress.base_url:
+                client(update.progress.base_url, signals)
+                client = None
+                bench.stop()
+            elif is_terminal and not is_over:
                 print(status_line(update.progress), end="", file=sys.stderr, flush=True)
 
 
@@ -79,11 +87,13 @@ def _feed_text(line: FeedLine) -> str:
 
 def status_line(progress: Progress) -> str:
     parts = [f"{progress.done}/{progress.total} cells", progress.phase]
+    if progress.base_url:
+        parts = ["recording", "Ctrl-C ends it"]
     if progress.live_tps:
         parts.append(f"~{progress.live_tps:.0f} tok/s")
     if progress.memory_bytes:
         parts.append(units.size(progress.memory_bytes))
-    if progress.time_left_s:
+    if progress.time_left_s and not progress.base_url:
         parts.append(f"about {units.duration(progress.time_left_s)} left")
     return " · ".join(parts)
 

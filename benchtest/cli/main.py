@@ -25,6 +25,7 @@ COMMANDS = (
     ("models", "list the downloaded models and whether they fit"),
     ("run", "run a benchmark without the dashboard"),
     ("resume", "finish an interrupted run, or run its failed cells again"),
+    ("record", "measure your own work with any client, and keep it to replay"),
     ("tune", "find a server's quickest options, and keep them"),
     ("new-task", "cut tasks from a git repository of your own"),
     ("check", "score an artifact"),

@@ -20,7 +20,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--framework", required=True, metavar="ID[=MODEL]", help="the framework whose options are searched")
     add("--model", help="default: as for a run")
-    add("--task", default=TuneRequest.task, help="session, or replay:RUN_ID/CELL (default: session)")
+    add(
+        "--task",
+        default=TuneRequest.task,
+        help="session, replay:NAME or replay:RUN_ID/CELL (default: session)",
+    )
     add(
         "--budget",
         type=float,

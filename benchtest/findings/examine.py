@@ -26,7 +26,7 @@ MAX_MARKUP_TOKENS = 64
 def is_session(cell: Cell) -> bool:
     """Whether its calls are an agent's work, and not questions or a sweep."""
     kind = kind_of([cell])
-    return bool(cell.calls) and (kind.uses_harness or kind.is_replay)
+    return bool(cell.calls) and (kind.uses_harness or kind.is_replay or kind.is_live)
 
 
 def with_findings(cell: Cell, trace: Path) -> Cell:

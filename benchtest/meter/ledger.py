@@ -61,8 +61,9 @@ class Ledger:
         self._last_messages: list[Json] = []
         self._last_prompt_tokens = 0
 
-    def calls(self) -> tuple[Call, ...]:
-        return reviewed(self._entries)
+    def calls(self, latest: int = 0) -> tuple[Call, ...]:
+        """All of them, unless `latest` says how many."""
+        return reviewed(self._entries[-latest:])
 
     def enter(self, seen: Observed) -> Call:
         """The call as it looks by itself."""

@@ -16,7 +16,7 @@ from typing import Any
 
 from benchtest.cancel import Cancel
 from benchtest.chat.client import complete
-from benchtest.chat.protocols.base import WireProtocol
+from benchtest.chat.protocols.base import WireProtocol, as_object
 from benchtest.chat.protocols.route import (
     CHAT,
     MESSAGES,
@@ -33,7 +33,7 @@ from benchtest.files import parse_json
 from benchtest.meter import side_routes
 from benchtest.meter.ledger import Ledger, Observed
 from benchtest.meter.relay import Relay, json_response, whole_response
-from benchtest.meter.request import RequestPolicy, adjust
+from benchtest.meter.request import RequestPolicy, adjust, translated, verbatim
 from benchtest.meter.trace import TraceWriter
 from benchtest.records.run import Call
 from benchtest.text import listed
@@ -41,6 +41,7 @@ from benchtest.text import listed
 MAX_REQUEST_BYTES = 32 * 2**20
 MAX_CONNECTIONS = 256
 TAIL_CHARS = 3000
+_RECENT_CALLS = 64
 _TICKET_HEADER = "X-Benchtest-Ticket"
 _BETA_HEADER = "anthropic-beta"
 
@@ -63,7 +64,10 @@ class Meter:
         policy: RequestPolicy,
         trace_path: Path | None = None,
         on_call: Callable[[Call], None] = lambda _: None,
+        port: int = 0,
     ) -> None:
+        if policy.verbatim:  # Ollama's own route has other defaults for sampling
+            upstream = replace(upstream, quirks=replace(upstream.quirks, has_ollama_route=False))
         self._upstream, self._policy, self._on_call = upstream, policy, on_call
         self._ledger = Ledger(policy, upstream.quirks)
         self._trace = TraceWriter(trace_path) if trace_path else None
@@ -80,10 +84,12 @@ class Meter:
         self.last_reply: Reply | None = None
         self.refusal: str | None = None
         """Why the meter itself turned a request down, if no call has begun since."""
+        self.trace_ending: str | None = None
+        """Set once the trace takes no more calls, which are still measured."""
         self.tail = ""
         self.streamed_chars = 0
 
-        self._listener = socket.create_server(("127.0.0.1", 0), backlog=MAX_CONNECTIONS)
+        self._listener = socket.create_server(("127.0.0.1", port), backlog=MAX_CONNECTIONS)
         self._address = self._listener.getsockname()
         self.target = Target(f"http://127.0.0.1:{self._address[1]}/v1", _plain_name(upstream.model))
         self._acceptor = threading.Thread(target=self._accept, name="meter", daemon=True)
@@ -93,6 +99,12 @@ class Meter:
     def calls(self) -> tuple[Call, ...]:
         with self._lock:
             return self._ledger.calls()
+
+    def calls_beside(self, call: Call) -> tuple[Call, ...]:
+        """`call` and those that it overlapped, judged by the latest alone, which stays quick all day."""
+        with self._lock:
+            latest = self._ledger.calls(_RECENT_CALLS)
+        return tuple(each for each in latest if each.start_s + each.duration_s >= call.start_s)
 
     def ask(self, request: Json, cancel: Cancel, label: str = "", cold: bool = False) -> tuple[Reply, Call]:
         """Call the model as any other client would, and get its record too. Take rates from `calls`."""
@@ -165,10 +177,18 @@ class Meter:
         spoken = server_protocol(quirks, protocol)
         # What is translated is adjusted as a chat request. The rest is read as one only after the reply.
         form = protocol if spoken is protocol else CHAT
-        given = request if spoken is protocol else protocol.to_chat(request)
-        sent, changes = adjust(given, self._upstream, self._policy, form)
+        if self._policy.verbatim:
+            given = request if spoken is protocol else translated(request, quirks, protocol)
+            sent, changes = verbatim(given, self._upstream, form)
+        else:
+            given = request if spoken is protocol else protocol.to_chat(request)
+            sent, changes = adjust(given, self._upstream, self._policy, form)
         way = route(self._upstream, sent, form)
         relay = Relay(self._upstream, way, client, self._closing, self._add_text)
+        asks_usage = as_object(request.get("stream_options")).get("include_usage")
+        relay.hides_usage = (
+            self._policy.verbatim and spoken is CHAT and bool(sent.get("stream")) and not asks_usage
+        )
         betas = headers.get_all(_BETA_HEADER) if form is MESSAGES else None
         reply = relay.run(protocol, request, {_BETA_HEADER: ",".join(betas)} if betas else {})
         with contextlib.suppress(OSError):
@@ -206,8 +226,9 @@ class Meter:
             try:
                 if self._trace:
                     self._trace.add(seen.index, original, seen.reply, PROTOCOLS[seen.protocol])
-            except OSError:  # the measurement matters more; a replay notices that calls are missing
+            except OSError as error:  # the measurement matters more
                 self._trace = None
+                self.trace_ending = f"The trace ends before call {seen.index + 1}: {error.strerror}."
         return call
 
     def _add_text(self, text: str) -> None:
@@ -280,7 +301,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.close_connection = True
         host = self.headers.get("Host", "").partition(":")[0]
         if "Origin" in self.headers or host not in ("127.0.0.1", "localhost"):
-            self._fail(403, "the meter serves the cell's harness only")
+            self._fail(403, "the meter serves programs on this machine, and no web page")
             return False
         return True
 

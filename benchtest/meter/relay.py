@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from benchtest.cancel import Cancel
 from benchtest.chat.http import MAX_BODY_BYTES, READ_BYTES, TRANSPORT_ERRORS, Exchange, exchange
+from benchtest.chat.protocols import uncounted
 from benchtest.chat.protocols.base import WireProtocol
 from benchtest.chat.protocols.route import Route
 from benchtest.chat.protocols.writer import Writer, deltas_of
@@ -45,7 +46,7 @@ class Relay:
         self._framing: Framing | None = None
         self._client_left = False
         self.sent_at = self.ended_at = time.perf_counter()
-        self.interrupted = False
+        self.interrupted = self.hides_usage = False
 
     @property
     def streamed(self) -> bool:
@@ -69,7 +70,7 @@ class Relay:
                     self._rewrite(call.response, writer)
                 elif is_rewritten or status != 200 or call.response.length == 0:
                     self._read_whole(call.response, is_passed_on=not is_rewritten)
-                elif way.translator:
+                elif way.translator or self.hides_usage:
                     self._pass_translated(call.response)
                 else:
                     self._pass_on(call)
@@ -117,8 +118,10 @@ class Relay:
 
     def _pass_translated(self, response: http.client.HTTPResponse) -> None:
         self._send(_head(200, self._content_type(response), None))
+        shown = uncounted.Translator() if self.hides_usage else None
         for data in self._pieces(response):
-            self._send(data)
+            self._send(shown.feed(data) if shown else data)
+        self._send(shown.finish() if shown else b"")
 
     def _rewrite(self, response: http.client.HTTPResponse, writer: Writer) -> None:
         deltas = self.arrivals.unwritten = []

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from benchtest.chat.protocols.base import WireProtocol, merged, without
 from benchtest.chat.protocols.route import CHAT
-from benchtest.chat.target import Json, Target
+from benchtest.chat.target import Json, Quirks, Target
 from benchtest.meter.server_timings import TimingKeys
 from benchtest.meter.text import estimate_tokens, message_text
 from benchtest.records.plan import Settings
@@ -25,6 +25,8 @@ class RequestPolicy:
     own_sampling: bool = False
     """The requests' sampling values stand, as a graded question's must."""
     timing_keys: tuple[TimingKeys, ...] = ()
+    verbatim: bool = False
+    """The requests are the user's real work, and none of the above applies to them."""
 
 
 def adjust(
@@ -39,8 +41,8 @@ def adjust(
     sent[limit_key] = _output_limit(request, target, policy, protocol)
 
     sent["stream"] = bool(request.get("stream")) and quirks.streams
-    if sent["stream"]:  # the other protocols always give the usage
-        sent.update(quirks.streaming() if protocol is CHAT else without(quirks.stream_body, "stream_options"))
+    if sent["stream"]:
+        sent.update(_counting_keys(quirks, protocol))
 
     thinking = without(quirks.thinking(settings.thinking, settings.thinking_level), *quirks.unsupported)
     sent = protocol.with_thinking(sent, thinking, settings.thinking, settings.thinking_level)
@@ -50,6 +52,32 @@ def adjust(
     if policy.salt:
         changes += _add_salt(sent, policy.salt, protocol)
     return sent, changes
+
+
+def verbatim(request: Json, target: Target, protocol: WireProtocol) -> tuple[Json, list[str]]:
+    """As `adjust`, but with only what it takes to be served and counted. The model is asked the same."""
+    quirks, sent = target.quirks, {**request, "model": target.model}
+    if request.get("stream") and quirks.streams:
+        sent = merged(sent, without(_counting_keys(quirks, protocol), *quirks.unsupported))
+    elif request.get("stream"):
+        sent = {**without(sent, "stream_options"), "stream": False}
+    return sent, _differences(request, sent, "", 0)
+
+
+def translated(request: Json, quirks: Quirks, protocol: WireProtocol) -> Json:
+    """As a chat request, with the client's own cap and thinking in this server's keys."""
+    chat = protocol.to_chat(request)
+    if protocol is CHAT:
+        return chat
+    if "max_tokens" in chat:
+        chat[quirks.max_tokens_key] = chat.pop("max_tokens")
+    asked = protocol.thinking_asked(request)
+    return without(merged(chat, quirks.thinking(*asked) if asked else {}), *quirks.unsupported)
+
+
+def _counting_keys(quirks: Quirks, protocol: WireProtocol) -> Json:
+    """The other protocols always give the usage."""
+    return quirks.streaming() if protocol is CHAT else without(quirks.stream_body, "stream_options")
 
 
 def _output_limit(request: Json, target: Target, policy: RequestPolicy, protocol: WireProtocol) -> int:

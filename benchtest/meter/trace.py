@@ -7,7 +7,10 @@ costs one range, however long it is. Requests are the client's own, in its proto
 
 from __future__ import annotations
 
+import collections
+import errno
 import hashlib
+import io
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
@@ -70,9 +73,10 @@ class TraceWriter:
             record |= {"protocol": protocol.name, "system": self._number(system, lines) if system else None}
         text = "\n".join([*lines, json.dumps(record), ""])
         self._size_bytes += len(text)
-        if self._size_bytes <= MAX_TRACE_BYTES:
-            with self._path.open("a", encoding="ascii") as file:
-                file.write(text)
+        if self._size_bytes > MAX_TRACE_BYTES:
+            raise OSError(errno.EFBIG, f"it has reached {MAX_TRACE_BYTES >> 20} MiB")
+        with self._path.open("a", encoding="ascii") as file:
+            file.write(text)
 
     def _number(self, value: object, lines: list[str]) -> int:
         line = json.dumps({"piece": value})
@@ -86,13 +90,18 @@ class TraceWriter:
 def read_trace(path: Path) -> Iterator[TracedCall]:
     """The calls in the order in which they ended. A last line that a crash cut short is left out."""
     pieces: list[Any] = []
-    for number, line in enumerate(read_bytes(path, MAX_TRACE_BYTES).split(b"\n")[:-1], 1):
+    held: dict[int, list[Any]] = collections.defaultdict(list)
+    for number, line in enumerate(io.BytesIO(read_bytes(path, MAX_TRACE_BYTES)), 1):
+        if not line.endswith(b"\n"):
+            return
         record = parse_json(line, f"{path}, line {number}")
         try:
             if "piece" in record:
                 pieces.append(record["piece"])
                 continue
             call = _call(record, pieces)
+            if call.request is not call.original:
+                _share(call.request, held)
         except (LookupError, TypeError, ValueError):
             raise InputError(
                 f"{path}, line {number} is damaged. Run the cell again for a new trace."
@@ -109,3 +118,17 @@ def _call(record: Json, pieces: list[Any]) -> TracedCall:
         if number is not None:
             request[key] = pieces[number]
     return TracedCall(record["call"], protocol.to_chat(request), record["reply"], protocol.name, request)
+
+
+def _share(request: Json, held: dict[int, list[Any]]) -> None:
+    """Each translation is a copy. Equal parts are held once, by position, so that a long trace fits."""
+
+    def earliest(at: int, value: Any) -> Any:
+        same = next((each for each in reversed(held[at]) if each == value), value)
+        if same is value:
+            held[at].append(value)
+        return same
+
+    request["messages"] = [earliest(at, message) for at, message in enumerate(request["messages"])]
+    if "tools" in request:
+        request["tools"] = earliest(-1, request["tools"])

@@ -7,6 +7,7 @@ import time
 from dataclasses import replace
 
 from benchtest.chat.stream import HANDED_OFF
+from benchtest.chat.target import Json
 from benchtest.findings.examine import with_findings
 from benchtest.frameworks.endpoint import KEY_STATUSES
 from benchtest.machine.facts import Conditions
@@ -18,22 +19,27 @@ from benchtest.orchestrator.planning.prepare import Prepared
 from benchtest.orchestrator.planning.schedule import ScheduledCell
 from benchtest.orchestrator.session import KEPT_FAILING, STOPPED, TIMED_OUT, CellSession
 from benchtest.records.details import HarnessDetail
-from benchtest.records.figures import UNTIMED_LABEL, with_figures
+from benchtest.records.figures import UNTIMED_LABEL, flags_of_calls, with_figures
 from benchtest.records.machines import remote_host
 from benchtest.records.plan import Endpoint
 from benchtest.records.run import Call, Cell, Recipe
 from benchtest.tasks.base import Outcome
 
-# Below this share of a cell's output, a loop or an estimate in one call hardly moves the cell's speed.
-MINOR_SHARE = 0.1
 # A broken connection is noticed a moment before the process is known to be gone.
 _DEATH_NOTICE_S = 0.3
-_CALL_FLAGS = ("lumped", "overlapped", "not-streamed", "cache-leak", "cache-misreported")
 
 
 def blank(prepared: Prepared, scheduled: ScheduledCell, attempt: int, of_server: Recipe) -> Cell:
     """The record before anything is measured, which for a skipped cell is all of it."""
     planned, settings, info = scheduled.planned, prepared.plan.settings, scheduled.task.info
+    terms: Json = {
+        "max_tokens": settings.max_tokens,
+        "temperature": settings.temperature if info.temperature is None else info.temperature,
+        "top_p": settings.top_p,
+        "thinking": settings.thinking,
+        "thinking_level": settings.thinking_level,
+        "cell_timeout_s": settings.cell_timeout_s,
+    }
     return Cell(
         id=planned.id if attempt == 1 else f"{planned.id}-{attempt}",
         framework=planned.framework,
@@ -52,12 +58,7 @@ def blank(prepared: Prepared, scheduled: ScheduledCell, attempt: int, of_server:
             options=scheduled.server.options,
             lossy=scheduled.server.lossy,
             harness_version=prepared.harnesses[planned.harness][1].version,
-            max_tokens=settings.max_tokens,
-            temperature=settings.temperature if info.temperature is None else info.temperature,
-            top_p=settings.top_p,
-            thinking=settings.thinking,
-            thinking_level=settings.thinking_level,
-            cell_timeout_s=settings.cell_timeout_s,
+            **({} if info.is_live else terms),
         ),
     )
 
@@ -68,6 +69,8 @@ def measured(cell: Cell, session: CellSession, outcome: Outcome, endpoint: Endpo
     conditions, detail, energy = session.watch.conditions, outcome.detail, session.energy
     if remote_host(session.server.target.base_url):  # this machine's heat and load say nothing about that one
         conditions, energy = Conditions(slept_s=conditions.slept_s), "the server is on another machine"
+    if session.info.is_live:  # a lid that is closed between calls spoils none
+        conditions = replace(conditions, slept_s=0)
     cell = replace(
         cell,
         wall_s=round(session.wall_s, 6),
@@ -119,6 +122,8 @@ def _diagnosis(cell: Cell, session: CellSession, outcome: Outcome) -> Diagnosis 
     if answered and answered[-1].http_status in KEY_STATUSES:
         refusal = answered[-1].error
         return "setup", f"the server refused the key: {refusal}. Mend that, and run the cell again."
+    if session.info.is_live and calls and not session.ended_by:  # the user has seen its failed calls
+        return None
     gave_in = session.delivery and session.delivery.out_of_time and not session.delivery.artifact
     if session.ended_by == TIMED_OUT or gave_in:
         silence = "" if calls else ": the agent never sent a request"
@@ -145,20 +150,13 @@ def _traffic_flags(cell: Cell, session: CellSession) -> list[str]:
     delivery = session.delivery
     hit_cap = any(call.finish_reason == "length" for call in cell.calls)  # and was not merely broken off
     raised = {
-        **{slug: _is_widespread(slug, cell) for slug in ("estimated", "looping")},
-        **{slug: slug in seen for slug in _CALL_FLAGS},
         # Other kinds of task leave out just the question or the depth that was cut.
         "prompt-cut": delivery is not None and "prompt-cut" in seen,
         "truncated": delivery is not None and delivery.truncated and hit_cap,
         "unconfined": delivery is not None and delivery.confinement == "none",
         "reused": cell.recipe.reused,
     }
-    return [slug for slug, is_raised in raised.items() if is_raised]
-
-
-def _is_widespread(slug: str, cell: Cell) -> bool:
-    tokens = sum(call.output_tokens for call in cell.calls if slug in call.flags)
-    return tokens > MINOR_SHARE * (cell.output_tokens or 0)
+    return [*flags_of_calls(cell), *(slug for slug, is_raised in raised.items() if is_raised)]
 
 
 def _build_detail(detail: HarnessDetail, session: CellSession) -> HarnessDetail:
@@ -190,6 +188,7 @@ def _recipe(recipe: Recipe, session: CellSession, calls: tuple[Call, ...]) -> Re
         speculation=any(drafted) if drafted else recipe.speculation,
         confinement=session.delivery.confinement if session.delivery else None,
         request_changes=tuple(session.meter.changes),
+        notes=(*recipe.notes, *filter(None, [session.meter.trace_ending])),
     )
 
 

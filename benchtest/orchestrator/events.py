@@ -52,6 +52,8 @@ class Progress:
     live_tps: float | None = None
     """A rough current speed, from the text alone. It is never stored."""
     memory_bytes: int | None = None
+    base_url: str | None = None
+    """While a recording takes calls: where the user's client sends them."""
 
 
 @dataclass(frozen=True)

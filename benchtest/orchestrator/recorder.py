@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
 
 from benchtest.analysis.standing import concluded
 from benchtest.home import Home
-from benchtest.records.run import Cell, Run, RunStatus
-from benchtest.store.run_files import append_cell, save_run
+from benchtest.records.run import Call, Cell, Run, RunStatus
+from benchtest.store.run_files import append_calls, append_cell, save_run
 
 # Given back when the disk is full, to make room for the cell that has just finished.
 RESERVE_BYTES = 2**20
@@ -35,6 +36,7 @@ class Recorder:
         self._reserve = home.runs / ".reserve"
         self._reserve.write_bytes(bytes(RESERVE_BYTES))
         self._save_due = 0.0
+        self._open_cell_id: str | None = None
         save_run(home, run)
 
     def add(self, cell: Cell) -> None:
@@ -52,6 +54,13 @@ class Recorder:
             self._save()
             took_s = time.monotonic() - started
             self._save_due = 0 if took_s < QUICK_SAVE_S else started + took_s / SAVE_TIME_SHARE
+
+    def add_calls(self, cell: Cell, calls: Sequence[Call]) -> None:
+        """Of a cell that is under way, for readers and against a crash. `add` replaces it. Raises OSError."""
+        if cell.id != self._open_cell_id:
+            append_cell(self._home, self.run.id, cell)
+            self._open_cell_id = cell.id
+        append_calls(self._home, self.run.id, calls)
 
     def spend(self, took_s: float) -> None:
         """Of the budget, if the run has one."""

@@ -7,7 +7,7 @@ import errno
 import math
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from benchtest import units
@@ -34,9 +34,10 @@ from benchtest.orchestrator.serving import Serving, connect_to
 from benchtest.orchestrator.session import CellSession
 from benchtest.orchestrator.shortage import out_of_memory
 from benchtest.records.flags import FLAGS
+from benchtest.records.kinds import kinds
 from benchtest.records.metrics import PP, TGS
 from benchtest.records.plan import Settings
-from benchtest.records.run import Cell, Failure, RunStatus
+from benchtest.records.run import Call, Cell, Failure, RunStatus
 from benchtest.reports.sections import Section
 from benchtest.reports.table import rate_text
 from benchtest.tasks.base import Context, fingerprint
@@ -225,10 +226,16 @@ class Runner:
         self._events.narrate("info", f"{cell.framework} · {cell.model} · {cell.harness} · {cell.task}")
         harness, hidden = self._prepared.harnesses[cell.harness], self._prepared.task_paths
         judge = self._ask_judge if self._prepared.plan.judge else None
+        info = scheduled.task.info
+
+        def save_calls(calls: Sequence[Call]) -> None:
+            self.recorder.add_calls(replace(cell, detail=kinds()[info.kind].detail()), calls)
+            self._events.run_changed()
+
         try:
             with CellSession(
                 context,
-                scheduled.task.info,
+                info,
                 server,
                 harness,
                 state_dir,
@@ -236,13 +243,15 @@ class Runner:
                 judge,
                 self._events,
                 self._gauge,
+                save_calls,
             ) as session:
                 outcome = scheduled.task.run(session)
         finally:
             shutil.rmtree(work_dir, ignore_errors=True)
         cell = measured(cell, session, outcome, scheduled.server.endpoint)
         # Stop cut the grading short, so a resume must do this cell again.
-        return replace(cell, status="stopped") if self.stop.is_set and cell.status == "done" else cell
+        is_cut = self.stop.is_set and cell.status == "done" and not info.is_live
+        return replace(cell, status="stopped") if is_cut else cell
 
     def _ask_judge(self, request: Json, stop: Cancel) -> Reply:
         """Through a meter of its own, which speaks the judge's protocol and is in no cell's figures."""

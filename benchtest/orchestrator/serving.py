@@ -30,6 +30,7 @@ from benchtest.records.servers import ServerSpec
 # A short cell cap must not cut short the loading of a large model from a slow disk.
 MIN_START_TIMEOUT_S = 900
 _RESTORE_TIMEOUT_S = 60
+_PROOF_TIMEOUT_S = 180
 
 
 def launch_spec(prepared: Prepared, spec: ServerSpec, folder: str, parallel: int) -> LaunchSpec:
@@ -98,8 +99,9 @@ class Serving:
                 restore_preamble(self._server.target, limit)
         if self._server is None:
             raise self._failure
-        if self._server.target.quirks.may_speak and self._prepared.harnesses[cell.harness][0].runs_commands:
-            with deadline(self._stop, _RESTORE_TIMEOUT_S) as limit:
+        has_agent = info.is_live or self._prepared.harnesses[cell.harness][0].runs_commands
+        if has_agent and self._server.target.quirks.may_speak:
+            with deadline(self._stop, _PROOF_TIMEOUT_S) as limit:
                 target = prove_protocols(self._server.target, self._prepared.plan.settings, limit)
             self._server = replace(self._server, target=target)
         self._has_unsalted_prompts |= not info.salted

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from benchtest import units
 from benchtest.cancel import Cancel
 from benchtest.chat.reply import Reply
 from benchtest.chat.stream import HANDED_OFF
@@ -52,9 +54,12 @@ class CellSession:
     judge: Judge | None
     events: Events
     gauge: Gauge
+    save_calls: Callable[[Sequence[Call]], None]
 
     def __post_init__(self) -> None:
-        self._cap_s = self.context.settings.cell_timeout_s or 0
+        self._cap_s = math.inf if self.info.is_live else self.context.settings.cell_timeout_s or 0
+        self._saving = threading.Lock()
+        self._warnings: set[str] = set()
         self._recent_failures: collections.deque[bool] = collections.deque(maxlen=FAILED_CALLS_WINDOW)
         self._call_failed = threading.Event()
         self._timed = contextlib.ExitStack()
@@ -76,12 +81,16 @@ class CellSession:
             salt=context.salt if self.info.salted else None,
             own_sampling=self.info.temperature is not None,
             timing_keys=TIMING_KEYS,
+            verbatim=self.info.is_live,
         )
+        port = (context.settings.record_port or 0) * self.info.is_live
         with contextlib.ExitStack() as timed:
             timed.enter_context(context.stop.calling(lambda: context.cancel.set(STOPPED)))
             self.watch = Watch(self.server.pids, lambda used: self.events.update(memory_bytes=used))
             timed.enter_context(self.watch)
-            self.meter = Meter(self.server.target, policy, context.cell_dir / TRACE_NAME, self._after_call)
+            self.meter = Meter(
+                self.server.target, policy, context.cell_dir / TRACE_NAME, self._after_call, port
+            )
             timed.callback(self.meter.close)
             ticker = threading.Thread(target=self._tick, name="cell clock", daemon=True)
             ticker.start()
@@ -100,12 +109,13 @@ class CellSession:
     def stop_clock(self, idle_s: float = 0) -> None:
         if not self._clock_stopped.is_set():
             self.wall_s = time.perf_counter() - self.meter.origin - idle_s
-            self.ended_by = self.context.cancel.reason
+            reason = self.context.cancel.reason
+            self.ended_by = None if self.info.is_live and reason == STOPPED else reason
             self._clock_stopped.set()
             self.energy = self.gauge.used(self._counters, idle_s)
             self._timed.close()
             self.events.set_tail(self.meter.tail)
-            self.events.update(phase="checking", live_tps=None)
+            self.events.update(phase="checking", live_tps=None, base_url=None)
 
     def ask(self, request: Json, *, label: str = "", cold: bool = False) -> MeteredReply:
         return MeteredReply(*self.meter.ask(request, self.context.cancel, label, cold))
@@ -134,6 +144,18 @@ class CellSession:
         self.job, self.delivery = job, harness.run(assignment, install)
         return self.delivery
 
+    def record(self) -> None:
+        target = self.meter.target
+        self.context.cell_dir.chmod(0o700)  # its trace holds whatever the user's agent reads
+        self.narrate(
+            "info",
+            f"Recording until you stop it. The base URL is {target.base_url} for OpenAI's clients, and "
+            f"{target.root_url} for Anthropic's. Any key and model name will do.",
+        )
+        self.events.update(base_url=target.base_url)
+        self.context.cancel.wait()
+        self.stop_clock()
+
     def ask_judge(self, request: Json) -> Reply | None:
         return self.judge(request, self.context.stop) if self.judge else None
 
@@ -141,6 +163,9 @@ class CellSession:
         self.events.narrate(kind, text)
 
     def _after_call(self, call: Call) -> None:
+        if self.info.is_live:
+            self._save(call)
+        self._warn_once(self.meter.trace_ending)
         self._recent_failures.append(call.error is not None)
         if call.error:
             self._call_failed.set()
@@ -150,9 +175,29 @@ class CellSession:
         if self.info.uses_harness and sum(self._recent_failures) >= FAILED_CALLS_LIMIT:
             self.context.cancel.set(KEPT_FAILING)
 
+    def _save(self, call: Call) -> None:
+        try:
+            with self._saving:  # or an earlier judgement of a call could be written after a later one
+                self.save_calls(self.meter.calls_beside(call))
+        except OSError as error:
+            self._warn_once(
+                f"Calls cannot be saved as they end, so a crash would lose them: {error.strerror}."
+            )
+        if not call.error:
+            tokens = f"{units.count(call.prompt_tokens)} tokens in, {units.count(call.output_tokens)} out"
+            self.narrate("step", f"call {call.index + 1}: {tokens}, {units.duration(call.duration_s)}")
+
+    def _warn_once(self, warning: str | None) -> None:
+        if warning and warning not in self._warnings:
+            self._warnings.add(warning)
+            self.narrate("warning", warning)
+
     def _has_server_died(self) -> bool:
-        """A probe would slow the server that is being timed, so only a failed call earns one."""
-        if not self._call_failed.is_set():
+        """A probe would slow the server that is being timed, so only a failed call earns one.
+
+        A recording outlasts an endpoint, which its user may well start again.
+        """
+        if not self._call_failed.is_set() or (self.info.is_live and not self.server.ours):
             return bool(self.server.ended())
         self._call_failed.clear()
         return bool(self.server.died())

@@ -141,6 +141,11 @@ class ReplayDetail(Detail):
 
 
 @dataclass(frozen=True)
+class RecordingDetail(Detail):
+    kind: Literal["recording"] = "recording"
+
+
+@dataclass(frozen=True)
 class PromptDistance:
     id: str
     words: int = 0

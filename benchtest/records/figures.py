@@ -16,7 +16,10 @@ CONCURRENT_LABEL = "concurrent"
 UNTIMED_LABEL = "untimed"
 # A rate that rests on less of its cell's tokens is thin: true of those tokens, and perhaps not of the rest.
 THIN_COVERAGE = 0.5
+# Below this share of a cell's output, a loop or an estimate in one call hardly moves the cell's speed.
+MINOR_SHARE = 0.1
 
+_CALL_FLAGS = ("lumped", "overlapped", "not-streamed", "cache-leak", "cache-misreported")
 _UNTIMED_LABELS = (CONCURRENT_LABEL, UNTIMED_LABEL)
 
 _Covered = tuple[float | None, float | None]
@@ -60,6 +63,17 @@ def with_figures(cell: Cell) -> Cell:
     is_untimed = any(call.label == UNTIMED_LABEL for call in answered)
     reasons = {name: "this task times no call" if is_untimed else _why(name, timed) for name in missing}
     return replace(cell, unmeasured={**cell.unmeasured, **reasons})
+
+
+def flags_of_calls(cell: Cell) -> list[str]:
+    """Those that a cell with its figures takes from its calls."""
+    seen = {slug for call in cell.calls if call.label != UNTIMED_LABEL for slug in call.flags}
+
+    def is_widespread(slug: str) -> bool:
+        tokens = sum(call.output_tokens for call in cell.calls if slug in call.flags)
+        return tokens > MINOR_SHARE * (cell.output_tokens or 0)
+
+    return [*filter(is_widespread, ("estimated", "looping")), *(slug for slug in _CALL_FLAGS if slug in seen)]
 
 
 def decode_rate(calls: Sequence[Call]) -> float | None:

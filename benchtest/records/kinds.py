@@ -75,6 +75,8 @@ class Kind:
     """Otherwise its tasks run on raw alone."""
     is_replay: bool = False
     """It sends an agent's requests and acts on no reply, so its findings are about the cache alone."""
+    is_live: bool = False
+    """The user's client makes its calls, unchanged and with no cap. Stop completes it, and it runs once."""
     is_private: bool = True
     """Whether every task of it is private. A private task's detail is shared without its text."""
     aliased: tuple[str, ...] = ()

@@ -34,6 +34,8 @@ class Settings:
     concurrency: tuple[int, ...] = (1, 2, 4)
     reference: str | None = None
     """For the fidelity task: a contestant's name, or a part of its model's. By default the first."""
+    record_port: int | None = None
+    """For a recording: the loopback port that the user's client connects to. By default any free one."""
     allow_too_large: bool = False
     allow_unconfined: bool = False
 

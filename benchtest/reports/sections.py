@@ -159,8 +159,9 @@ def _recipes(cells: Sequence[Cell]) -> Table:
             "Weights": units.size(recipe.weights_bytes),
             "Context": units.count(recipe.ctx_tokens),
             "Output cap": units.count(recipe.max_tokens),
-            "Thinking": recipe.fingerprint
-            and ((recipe.thinking_level or "on") if recipe.thinking else "off"),
+            "Thinking": ((recipe.thinking_level or "on") if recipe.thinking else "off")
+            if recipe.max_tokens
+            else None,
             "Draft": recipe.draft_model,
             "Drafts kept": units.percent(statistics.median(kept)) if kept else None,
             "Load": units.duration(recipe.load_s),

@@ -3,6 +3,7 @@
 A run is `runs/ID.json`. While it is under way, each finished cell is appended to `runs/ID.journal`,
 which costs the same for the thousandth cell as for the first; the journal is folded into the file from
 time to time and at the end. Reading merges the two, so a killed run has lost no finished cell.
+A recording is one long cell, so there each call is appended too.
 """
 
 import contextlib
@@ -12,7 +13,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,7 +22,8 @@ from benchtest.codec import ShapeError, decode, encode
 from benchtest.errors import BusyError, InputError, NotFoundError
 from benchtest.files import parse_json, read_bytes, read_json, write_atomic
 from benchtest.home import Home
-from benchtest.records.run import FORMAT, Cell, Run
+from benchtest.records.figures import flags_of_calls, with_figures
+from benchtest.records.run import FORMAT, Call, Cell, Run
 from benchtest.store import unversioned
 
 MAX_RUN_BYTES = 512 * 2**20
@@ -104,9 +106,18 @@ def _as_json(run: Run) -> Iterator[str]:
 
 
 def append_cell(home: Home, run_id: str, cell: Cell) -> None:
+    _append(home, run_id, encode(cell))
+
+
+def append_calls(home: Home, run_id: str, calls: Sequence[Call]) -> None:
+    """To the cell that was appended last. Each replaces any earlier record of its index."""
+    _append(home, run_id, encode(calls))
+
+
+def _append(home: Home, run_id: str, record: object) -> None:
     with journal_path(home, run_id).open("ab") as journal:
         # The leading newline ends whatever half a line an earlier crash or a full disk left.
-        journal.write(b"\n" + json.dumps(encode(cell)).encode() + b"\n")
+        journal.write(b"\n" + json.dumps(record).encode() + b"\n")
         journal.flush()
         os.fsync(journal.fileno())
 
@@ -167,8 +178,19 @@ def _read_journal(path: Path) -> list[Cell]:
         lines = read_bytes(path, MAX_RUN_BYTES).split(b"\n")
     except NotFoundError:
         return []
-    cells = []
+    cells: list[tuple[Cell, dict[int, Call]]] = []
     for line in filter(None, lines):
         with contextlib.suppress(InputError, ShapeError):  # a write that was cut short
-            cells.append(decode(Cell, parse_json(line, str(path)), strict=False))
-    return cells
+            if not isinstance(record := parse_json(line, str(path)), list):
+                cells.append((decode(Cell, record, strict=False), {}))
+            elif cells:
+                calls = (decode(Call, each, strict=False) for each in record)
+                cells[-1][1].update((call.index, call) for call in calls)
+    return [_with_calls(cell, calls) if calls else cell for cell, calls in cells]
+
+
+def _with_calls(cell: Cell, by_index: Mapping[int, Call]) -> Cell:
+    calls = tuple(by_index[index] for index in sorted(by_index))
+    wall_s = round(max(call.start_s + call.duration_s for call in calls), 6)
+    cell = with_figures(replace(cell, calls=calls, wall_s=wall_s))
+    return replace(cell, flags=(*cell.flags, *flags_of_calls(cell)))

@@ -79,6 +79,10 @@ class TaskInfo:
     def uses_harness(self) -> bool:
         return kinds()[self.kind].uses_harness
 
+    @property
+    def is_live(self) -> bool:
+        return kinds()[self.kind].is_live
+
     def stamped(self, recipe: Recipe) -> Recipe:
         return replace(
             recipe,
@@ -219,6 +223,9 @@ class Session(Protocol):
 
     def build(self, job: BuildRequest) -> Delivery:
         """Have the cell's harness do the job."""
+
+    def record(self) -> None:
+        """Take the calls of the user's client until Stop. Each is saved as it ends."""
 
     def start_clock(self) -> None:
         """Start the timed part again from now, after set-up and before the first call."""

@@ -24,7 +24,7 @@ def load_task(ref: str, source: TaskSource) -> Task:
             return task
     raise UnknownTaskError(
         f'There is no task "{ref}". {suggest(ref, task_ids(source.home))} '
-        "A task may also be the path of a task folder or suite file, or replay:RUN_ID/CELL."
+        "A task may also be the path of a task folder or suite file, replay:NAME or replay:RUN_ID/CELL."
     )
 
 

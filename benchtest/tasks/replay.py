@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from benchtest.chat.protocols.responses import is_continued
 from benchtest.chat.reply import is_overflow, is_tools_refusal
 from benchtest.chat.target import Json
 from benchtest.codec import suggest
@@ -13,7 +14,7 @@ from benchtest.errors import InputError
 from benchtest.meter.trace import TRACE_NAME, read_trace
 from benchtest.records.details import ReplayDetail
 from benchtest.records.figures import decode_coverage, decode_rate, is_thin
-from benchtest.records.run import Call, Failure
+from benchtest.records.run import Call, Cell, Failure
 from benchtest.store.run_files import load_run
 from benchtest.tasks.base import Outcome, Session, TaskInfo, TaskSource, fingerprint
 
@@ -44,33 +45,47 @@ def load_replay(ref: str, source: TaskSource) -> ReplayTask | None:
             f'Run {run_id} has no cell "{cell_id}". Write replay:RUN_ID/CELL. {suggest(cell_id, cells)}'
         )
     cell, path = cells[cell_id], source.home.cell_dir(run_id, cell_id) / TRACE_NAME
-    answered = {
-        c.index: c for c in cell.calls if c.output_tokens and not c.error and c.finish_reason != "interrupted"
-    }
-    if not answered or not path.is_file():
+    calls = answered(cell)
+    if not calls or not path.is_file():
         raise InputError(f"{ref} has no trace of a finished call to replay. Choose a cell that has calls.")
-    requests = _requests(path)
-    if not answered.keys() <= requests.keys():
+    requests = requests_in(path)
+    if any(call.index not in requests for call in calls):
         raise InputError(
             f"The trace of {ref} lacks some of its calls. Run that cell again, and replay the new one."
         )
-    turns = tuple(Turn(requests[index], call.output_tokens) for index, call in answered.items())
     info = TaskInfo(
         id=ref,
         name=f"Replay of {cell.harness} on {cell.task}",
         kind="replay",
-        description=f"The {len(answered)} requests that {cell.harness} sent to {cell.framework}, sent again.",
-        fingerprint=work_fingerprint(turns),
+        description=f"The {len(calls)} requests that {cell.harness} sent to {cell.framework}, sent again.",
+        fingerprint="",
         private=cell.recipe.private,
     )
-    return ReplayTask(info, turns, _read_tokens(list(answered.values())))
+    task = replay_of(info, calls, requests)
+    return replace(task, info=replace(info, fingerprint=work_fingerprint(task.turns)))
 
 
-def _requests(path: Path) -> dict[int, Json]:
-    return {
-        traced.index: {key: traced.request[key] for key in _REPLAYED_KEYS if key in traced.request}
-        for traced in read_trace(path)
-    }
+def answered(cell: Cell) -> tuple[Call, ...]:
+    return tuple(
+        c for c in cell.calls if c.output_tokens and not c.error and c.finish_reason != "interrupted"
+    )
+
+
+def replay_of(info: TaskInfo, calls: Sequence[Call], requests: Mapping[int, Json]) -> ReplayTask:
+    turns = tuple(Turn(requests[call.index], call.output_tokens) for call in calls)
+    return ReplayTask(info, turns, _read_tokens(calls))
+
+
+def requests_in(path: Path) -> dict[int, Json]:
+    requests = {}
+    for traced in read_trace(path):
+        if is_continued(traced.original):
+            raise InputError(
+                f"Call {traced.index + 1} of {path} continues a response that its server stored, so the "
+                'trace lacks its prompt. Have the client send whole conversations, with "store": false.'
+            )
+        requests[traced.index] = {key: traced.request[key] for key in _REPLAYED_KEYS if key in traced.request}
+    return requests
 
 
 @dataclass(frozen=True)

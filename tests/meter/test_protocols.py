@@ -4,6 +4,7 @@ import contextlib
 import json
 import random
 import sys
+from pathlib import Path
 
 import anthropic
 import openai
@@ -17,6 +18,7 @@ from benchtest.chat.reply import Reply, ToolCall, Usage
 from benchtest.chat.stream import ReplyParser
 from benchtest.chat.target import Quirks, Target
 from benchtest.frameworks.warmup import prove_protocols
+from benchtest.meter.arrivals import Arrivals
 from benchtest.meter.proxy import Meter
 from benchtest.meter.request import RequestPolicy, adjust
 from benchtest.meter.trace import TRACE_NAME, read_trace
@@ -79,6 +81,8 @@ def response(meter, streams, is_strict=True, **keys):
     with codex(meter, is_strict) as client:
         if not streams:
             return client.responses.create(**keys)
+        if not is_strict:  # llama-server's own events lack fields that the client's helper needs
+            return list(client.responses.create(**keys, stream=True))[-1].response
         with client.responses.stream(**keys) as stream:
             return list(stream)[-1].response
 
@@ -330,6 +334,34 @@ def parsed(protocol, events):
     parser = ReplyParser(protocol.reader({}))
     parser.feed("".join(f"data: {json.dumps(event)}\n\n" for event in events).encode())
     return parser.finish()
+
+
+def test_one_timeline_is_seen_alike_in_every_protocol():
+    def seen(protocol):
+        writer, arrivals = protocol.writer({}), Arrivals(ReplyParser(protocol.reader({})))
+        pieces = [writer.keep_alive(), writer.begin(), *(writer.write([delta]) for delta in deltas_of(REPLY))]
+        for at_s, data in enumerate([*pieces, writer.end(REPLY)], 1):
+            arrivals.feed(at_s, data)
+        return arrivals.reads, arrivals.opened_s, arrivals.first_answer_s, arrivals.finished_s
+
+    assert seen(MESSAGES) == seen(RESPONSES) == seen(CHAT)
+    assert seen(CHAT)[1:] == (2, 4, 6)
+
+
+@pytest.mark.parametrize("form", ["stream", "whole"])
+@pytest.mark.parametrize("protocol", ALL_PROTOCOLS)
+@pytest.mark.parametrize("server", ["llama-server", "ollama"])
+def test_a_tool_call_is_read_as_real_servers_sent_it(server, protocol, form):
+    parser = ReplyParser(PROTOCOLS[protocol].reader({}))
+    parser.feed((Path(__file__).with_name("wire") / f"{server}-{protocol}-{form}.txt").read_bytes())
+    reply = parser.finish()
+    (call,) = reply.tool_calls
+    assert (call.name, json.loads(call.arguments), reply.error) == ("get_weather", {"city": "Oslo"}, None)
+    assert (reply.usage.prompt_tokens, reply.usage.output_tokens, reply.finish_reason) == (
+        186,
+        21,
+        "tool_calls",
+    )
 
 
 @pytest.mark.parametrize("kept", ["response.", "response.output_item.done", "response.completed"])

@@ -31,7 +31,6 @@ def test_both_protocols_are_passed_through_or_translated_and_timed(name, home, s
             said = message(meter, True, system=system, messages=turns, is_strict=name == "mlxlm")
             told = response(meter, True, instructions=system, input=turns, is_strict=name == "mlxlm")
     first, second = meter.calls
-    print(first, second, sep="\n")
     assert said.content[0].text and told.output_text
     assert [(c.protocol, c.translated) for c in meter.calls] == [
         (p, name == "mlxlm") for p in ("messages", "responses")

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -94,3 +95,17 @@ def test_ollama_without_a_template_is_the_set_ups_failure(cli, servers):
     assert (cell["failure"], cell["calls"], cell["qa"]) == ("setup", [], None)
     assert "no chat template" in cell["error"] and f"FROM {WEIGHTS}" in cell["error"]
     assert not any(verdict["leaders"] for verdict in run["verdicts"])
+
+
+def test_an_agents_session_is_recorded_on_one_server_and_replayed_on_both(cli, templated, tmp_path):
+    hart = f'{sys.executable} -m hart --base-url "$OPENAI_BASE_URL" --workspace {tmp_path} --max-calls 2'
+    client = ("sh", "-c", f"{hart} --max-tokens 64 'Write hello to a.txt.'")
+    done = cli(
+        "record", "--json", "--name", "mine", f"--framework=llamacpp={WEIGHTS}", "--ctx=4096", "--", *client
+    )
+    (cell,) = json.loads(done.stdout)["cells"]
+    assert cell["status"] == "done" and cell["calls"][0]["tools_offered"] and cell["pp"], done.stderr
+    chosen = (f"--framework={name}={WEIGHTS}" for name in SERVERS)
+    for replay in cli.json("run", *chosen, "--ctx=4096", "--task=replay:mine")["cells"]:
+        assert replay["detail"]["requests"] == len(cell["calls"])
+        assert replay["prompt_tokens"] == pytest.approx(cell["prompt_tokens"], rel=0.2)

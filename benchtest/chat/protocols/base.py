@@ -42,6 +42,10 @@ class WireProtocol(Protocol):
     def with_thinking(self, request: Json, keys: Json, on: bool, level: str | None) -> Json:
         """With thinking set as `keys` set it in a chat request, whatever the client had asked for."""
 
+    def thinking_asked(self, request: Json) -> tuple[bool, str | None] | None:
+        """Whether, and at what level, where the client says so and `to_chat` does not."""
+        return None
+
     def salted(self, request: Json, mark: str) -> Json:
         """With `mark` before the first text of the conversation."""
 

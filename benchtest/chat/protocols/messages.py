@@ -63,6 +63,10 @@ class Messages(WireProtocol):
             rest["output_config"] = config
         return {**merged(rest, without(keys, "reasoning_effort")), "thinking": thinking}
 
+    def thinking_asked(self, request: Json) -> tuple[bool, str | None] | None:
+        kind = as_object(request.get("thinking")).get("type")
+        return (kind != "disabled", None) if kind else None
+
     def salted(self, request: Json, mark: str) -> Json:
         if request.get("system"):
             return {**request, "system": marked(request["system"], mark)}

@@ -50,7 +50,7 @@ class MessagesReader:
         elif kind == "message_delta":
             self._count(event)
             reason = as_object(event.get("delta")).get("stop_reason")
-            yield self._closing(_finish_reason(reason) if reason else None)
+            yield from self._closing(_finish_reason(reason) if reason else None)
         elif kind == "message_stop":
             yield None
         elif isinstance(event.get("content"), list):
@@ -58,7 +58,7 @@ class MessagesReader:
             for number, block in enumerate(as_objects(event["content"])):
                 yield self._part(str(number), block)
                 yield from self._close(str(number))
-            yield self._closing(_finish_reason(event.get("stop_reason")))
+            yield from self._closing(_finish_reason(event.get("stop_reason")))
         elif problem := event.get("error") or event.get("detail") or event.get("message"):
             yield {"error": problem}  # llama-server sends the error object bare
 
@@ -87,11 +87,12 @@ class MessagesReader:
         usage = as_object(holder.get("usage"))
         self._counts.update({key: usage[key] for key in _COUNTS if type(usage.get(key)) is int})
 
-    def _closing(self, finish_reason: str | None) -> Json:
+    def _closing(self, finish_reason: str | None) -> Iterator[Json]:
         """`input_tokens` leaves out what the cache read and wrote; `prompt_tokens` holds all three."""
         output, cached = self._counts.get("output_tokens"), self._counts.get("cache_read_input_tokens")
         usage = Usage(sum(self._counts.values()) - (output or 0), cached, output)
-        return {**chat_chunk(self._model, finish_reason), "usage": chat_usage(usage)}
+        yield chat_chunk(self._model, finish_reason)
+        yield {"usage": chat_usage(usage)}  # apart, or it would pass for a running count
 
 
 class MessagesWriter(Writer):

@@ -70,6 +70,10 @@ class Responses(WireProtocol):
         rest = merged(without(request, "reasoning"), without(keys, "reasoning_effort"))
         return {**rest, "reasoning": reasoning} if reasoning else rest
 
+    def thinking_asked(self, request: Json) -> tuple[bool, str | None] | None:
+        effort = as_object(request.get("reasoning")).get("effort")
+        return (effort != "none", effort if effort in ("low", "medium", "high") else None) if effort else None
+
     def salted(self, request: Json, mark: str) -> Json:
         if request.get("instructions"):
             return {**request, "instructions": marked(request["instructions"], mark)}

@@ -76,7 +76,10 @@ class ResponsesReader:
             self._model = response.get("model") or self._model
             for item in [] if self._has_items else as_objects(response.get("output")):
                 yield from self._item(item)
-            yield {**self._closing(response, kind), **picked(response, "timings"), **picked(event, "timings")}
+            usage = as_object(response.get("usage"))
+            yield self._closing(response, kind)
+            counts = {ours: usage[theirs] for ours, theirs in _USAGE_NAMES if theirs in usage}
+            yield {"usage": counts, "timings": event.get("timings") or response.get("timings")}
             yield None
             return
         elif problem := event.get("error") or event.get("detail") or event.get("message"):
@@ -114,17 +117,12 @@ class ResponsesReader:
     def _closing(self, response: Json, kind: object) -> Json:
         if response.get("error") or kind == "response.failed":
             return {"error": response.get("error") or "the response failed"}
-        usage = as_object(response.get("usage"))
         cut = as_object(response.get("incomplete_details")).get("reason")
         reason = next((ours for ours, theirs in _CUT_REASONS if theirs == cut), None)
-        match usage.get("output_tokens"), self._cap_tokens:
+        match as_object(response.get("usage")).get("output_tokens"), self._cap_tokens:
             case int(tokens), int(cap) if tokens >= cap:  # some servers call that complete too
                 reason = "length"
-        counts = {ours: usage[theirs] for ours, theirs in _USAGE_NAMES if theirs in usage}
-        return {
-            **chat_chunk(self._model, reason or ("tool_calls" if self._call_ids else "stop")),
-            "usage": counts,
-        }
+        return chat_chunk(self._model, reason or ("tool_calls" if self._call_ids else "stop"))
 
 
 class ResponsesWriter(Writer):

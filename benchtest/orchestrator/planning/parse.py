@@ -29,6 +29,7 @@ _RANGES = (
     ("cooldown_s", 0, 3600),
     ("depths", 64, _MAX_TOKENS),
     ("concurrency", 1, 64),
+    ("record_port", 1024, 65535),
 )
 
 

@@ -11,6 +11,7 @@ from benchtest.errors import InputError
 from benchtest.models.model import Sequences
 from benchtest.orchestrator.events import PlannedCell
 from benchtest.records.flags import worth_retrying
+from benchtest.records.kinds import kind_of
 from benchtest.records.plan import Exclusion, Plan
 from benchtest.records.run import Cell, Contestant, latest_attempts
 from benchtest.records.servers import ServerSpec
@@ -66,6 +67,9 @@ def schedule(
         raise InputError(
             f"The plan has {count:,} cells, and the limit is {MAX_CELLS:,}. Split it into several."
         )
+    is_several = count > 1 or plan.settings.is_auto or anchor_task
+    if is_several and any(task and task.info.is_live for task in (*tasks, anchor_task)):
+        raise InputError("A recording is of one server and one model, once, with no other task. Choose one.")
     one_round = [(server, task, harness) for server in servers for task, harness in work]
     for rule in plan.exclude:
         if not any(_matches(rule, *combination) for combination in one_round):
@@ -103,7 +107,8 @@ def owed(cells: Sequence[ScheduledCell], records: tuple[Cell, ...]) -> list[tupl
 
 
 def deserves_retry(cell: Cell) -> bool:
-    return cell.attempt == 1 and cell.status != "stopped" and worth_retrying(cell)
+    is_first = cell.attempt == 1 and cell.status != "stopped"
+    return is_first and worth_retrying(cell) and not kind_of([cell]).is_live
 
 
 def _matches(rule: Exclusion, server: ServerSpec, task: Task, harness: str) -> bool:

@@ -1,4 +1,4 @@
-"""Replays: the requests of a recorded cell, or of the bundled session, sent to each framework."""
+"""Replays: the requests of a cell, a recording or the bundled session, sent to each framework."""
 
 from collections.abc import Iterator
 
@@ -18,9 +18,14 @@ from benchtest.records.metrics import (
     time_metric,
 )
 from benchtest.records.run import Cell, TimeSplit
-from benchtest.tasks.base import TaskKind
-from benchtest.tasks.replay import load_replay
+from benchtest.tasks.base import Task, TaskKind, TaskSource
+from benchtest.tasks.recording import load_recorded, recordings
+from benchtest.tasks.replay import PREFIX, load_replay
 from benchtest.tasks.session.task import SESSION_ID, load_session
+
+
+def _load(ref: str, source: TaskSource) -> Task | None:
+    return load_session() if ref == SESSION_ID else load_recorded(ref, source) or load_replay(ref, source)
 
 
 def _same_work_s(cell: Cell) -> float | None:
@@ -73,8 +78,8 @@ _FIGURES = (
 
 KIND = TaskKind(
     detail=ReplayDetail,
-    ids=lambda _: (SESSION_ID,),
-    load=lambda ref, source: load_session() if ref == SESSION_ID else load_replay(ref, source),
+    ids=lambda home: (SESSION_ID, *(PREFIX + name for name in recordings(home))),
+    load=_load,
     criteria=(DELIVERED, SAME_WORK),
     columns=(TGS, PP, MEMORY, JOULES, JOULES_PER_TOKEN, COST),
     breakdowns=(Breakdown("Replay", lambda detail: [detail], _FIGURES, voided_by=("speed",)),),

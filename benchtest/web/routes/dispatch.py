@@ -34,6 +34,7 @@ ROUTES: tuple[tuple[str, str, Route], ...] = (
     ("POST", "/api/plans/parse", running.post_parse),
     ("POST", "/api/plans/preview", running.post_preview),
     ("POST", "/api/runs", running.post_run),
+    ("POST", "/api/record", running.post_record),
     ("POST", "/api/runs/ID/resume", running.post_resume),
     ("POST", "/api/stop", running.post_stop),
     ("POST", "/api/pause", running.post_pause),

@@ -18,11 +18,12 @@ from benchtest.records.plan import Plan
 from benchtest.records.run import Cell, Contestant
 from benchtest.reports.table import rate_text
 from benchtest.tasks.registry import task_ids
+from benchtest.tools.record import RecordRequest, plan_for
 from benchtest.web.app import App
 from benchtest.web.messages import Request
 from benchtest.web.routes.setup import scan_ahead
 
-_REPLAY = re.compile(r"replay:\w[\w.-]*/[\w-]+")
+_REPLAY = re.compile(r"replay:\w[\w.+-]*(/[\w-]+|:\d+)?")
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,14 @@ def post_preview(app: App, request: Request) -> object:
 def post_run(app: App, request: Request) -> object:
     with app.starting():
         plan = _plan(app.home, request)
+        scan_ahead(app)
+        return {"id": app.bench.start(plan)}
+
+
+def post_record(app: App, request: Request) -> object:
+    wanted = request.read(RecordRequest)
+    with app.starting():
+        plan = plan_for(wanted)
         scan_ahead(app)
         return {"id": app.bench.start(plan)}
 
