@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import random
 import sys
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from benchmarks.sessions import FAULTS, Exchange, Session, true_cost_s
+from benchmarks.sessions import FAULTS, Exchange, Json, Session, prose, true_cost_s
 from benchmarks.support import Figure
+from benchtest.chat.reply import Reply
 from benchtest.chat.target import Quirks
 from benchtest.findings.examine import with_findings
 from benchtest.frameworks.registry import TIMING_KEYS
@@ -20,7 +23,7 @@ from benchtest.meter.trace import TRACE_NAME, TraceWriter
 from benchtest.records.figures import with_figures
 from benchtest.records.findings import Finding
 from benchtest.records.plan import Settings
-from benchtest.records.run import Cell
+from benchtest.records.run import Call, Cell
 
 # The rules were tuned on seeds below 10,000.
 FIRST_SEED = 100_000
@@ -73,6 +76,25 @@ def false_alarms(seeds: Iterable[int]) -> Iterator[tuple[int, str, str]]:
             yield seed, session.server.counts, found[0].text
 
 
+def seconds_for(calls: int) -> float:
+    """Conversations of 100 turns, with a system prompt of 28,000 characters that changes in each."""
+    rng, system = random.Random(0), prose(random.Random(1), 4500)
+    with tempfile.TemporaryDirectory() as folder:
+        trace, messages = TraceWriter(path := Path(folder) / TRACE_NAME), list[Json]()
+        for index in range(calls):
+            messages = messages if index % 100 else []
+            messages += [{"role": role, "content": prose(rng, 150)} for role in ("assistant", "user")]
+            trace.add(
+                index, {"messages": [{"role": "system", "content": f"{index} {system}"}, *messages]}, Reply()
+            )
+        made = (
+            Call(n, n, 1, ttft_s=1, prompt_tokens=5000 + n % 100 * 350, cached_tokens=1) for n in range(calls)
+        )
+        cell, started_s = Cell("c001", "f", "m", "agent", "t", calls=tuple(made)), time.process_time()
+        assert with_findings(cell, path).findings
+        return time.process_time() - started_s
+
+
 def measure() -> Iterator[Figure]:
     seeds = range(FIRST_SEED, FIRST_SEED + SESSIONS)
     misses = Counter("counted" if counts == "true" else "timed" for _, counts, _ in wrong(seeds))
@@ -89,6 +111,10 @@ def measure() -> Iterator[Figure]:
         f"{false:.1%} of {SESSIONS}",
         f"≤ {MAX_FALSE:.0%}",
         false <= MAX_FALSE,
+    )
+    short_s, long_s = seconds_for(500), seconds_for(2000)
+    yield Figure(
+        "500 and 2,000 calls", f"{short_s:.1f} s and {long_s:.1f} s", "≤ 5× as long", long_s <= 5 * short_s
     )
 
 

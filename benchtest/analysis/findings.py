@@ -43,26 +43,30 @@ def tallies(entry: Entry) -> list[Tally]:
 
 
 def largest_finding(ranking: Ranking) -> Iterator[str]:
-    """The verdict's sentence on what the runner-up lost, where that explains why it is behind."""
-    pair, entries = ranking.closest, [entry for entry in ranking.entries if entry.counted]
-    if not ranking.usable or len(entries) < 2 or (pair and pair.is_level):
+    """The verdict's sentence on the costliest finding that explains why a contestant is behind."""
+    if not ranking.leaders:
         return
-    by_name = {entry.who: entry for entry in entries}
-    first, second = (by_name[pair.first.who], by_name[pair.second.who]) if pair else entries[:2]
-    key = (
-        _of_time(ranking, first, second) if pair and pair.lead is pair.speed else _of_failures(first, second)
-    )
-    for tally in (tally for tally in tallies(second) if (tally.kind, tally.cause) == key):
-        cost = "time" if tally.cost_s is None else units.duration(tally.cost_s)
+    leader, ahead = ranking.entries[0], {entry.who for entry in ranking.leaders}
+    telling = [
+        (entry, tally)
+        for entry in ranking.entries
+        if entry.who not in ahead and (own := tallies(entry))
+        for key in [_of_failures(leader, entry) or _of_time(ranking, leader, entry)]
+        for tally in own
+        if (tally.kind, tally.cause) == key
+    ]
+    if telling:
+        entry, tally = max(telling, key=lambda pair: pair[1].cost_s or 0)
         whose = "whose cause is unknown" if tally.cause == "unknown" else f"caused by the {tally.cause}"
-        repeats = f", in {len(tally.cells)}/{len(second.counted)} repeats" * (len(second.counted) > 1)
-        yield f"{second.name} lost {cost} to {kind_named(tally.kind).label}, {whose}{repeats}."
+        repeats = f", in {len(tally.cells)}/{len(entry.counted)} repeats" * (len(entry.counted) > 1)
+        cost, label = units.duration(tally.cost_s), kind_named(tally.kind).label
+        yield f"{entry.name} lost {cost} to {label}, {whose}{repeats}."
 
 
 def _of_time(ranking: Ranking, fast: Entry, slow: Entry) -> _Key | None:
     metric = ranking.criteria[-1]
     quick, late = (ranking.figure(entry, metric) for entry in (fast, slow))
-    if not (quick and late) or metric.best != "low":
+    if not (quick and late) or metric.best != "low" or late.median <= quick.median:
         return None
     ours, theirs = ([cell for cell, _ in entry.samples(metric)] for entry in (slow, fast))
     key, excess_s = _largest_excess(ours, theirs, lambda _, finding: finding.cost_s or 0)

@@ -1,7 +1,6 @@
 """`benchtest explain RUN_ID [CELL]`: why an agent was slow, or its tool calls failed."""
 
 import argparse
-import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -87,11 +86,11 @@ def _cell_lines(cell: Cell) -> Iterator[str]:
 
 
 def _excerpt_lines(excerpt: Excerpt) -> Iterator[str]:
-    """Each on one line and in quotes, so that a model's text cannot pass for benchtest's."""
-    sides = (("was", excerpt.removed), ("now", excerpt.added)) if excerpt.is_edit else (("", excerpt.added),)
-    for label, text in sides:
-        if whole := excerpt.before + text + excerpt.after:
-            yield f"     {label} {json.dumps(whole, ensure_ascii=False)}"
+    """Every line is marked, so that a model's text cannot pass for benchtest's."""
+    sides = (("-", excerpt.removed), ("+", excerpt.added)) if excerpt.is_edit else ((">", excerpt.added),)
+    for mark, text in sides:
+        lines = (excerpt.before + text + excerpt.after).splitlines()
+        yield from (f"     {mark} {line}" for line in lines if line.strip())
 
 
 def _summary(sessions: Sequence[Cell], unexamined: Sequence[str]) -> Iterator[str]:

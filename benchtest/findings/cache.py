@@ -8,12 +8,10 @@ from dataclasses import replace
 
 from benchtest import units
 from benchtest.findings.faults import Fault
-from benchtest.findings.lineage import Turn
+from benchtest.findings.lineage import MIN_LOST_TOKENS, Turn
 from benchtest.findings.reading import Reading, readings
 from benchtest.records.run import Call
 
-# A sound cache loses a template's last tokens, and estimates of an edit's size are this rough.
-MIN_LOST_TOKENS = 128
 # Ollama unloads a model after five minutes, and hosted caches last as long.
 LONG_IDLE_S = 300
 
@@ -21,15 +19,14 @@ LONG_IDLE_S = 300
 def cache_faults(turns: Sequence[Turn], has_cache: bool | None) -> Iterator[Fault]:
     """`has_cache` is what the recipe says of the server."""
     session = _Session(turns, has_cache)
-    resumed = {turn.parent.index for turn in turns if turn.parent and turn.moved_on}
-    # A conversation that goes on afterwards was not compacted: a sub-agent opened as it does.
-    compactions = [
-        t for t in turns if t.relation == "compacted" and t.parent and t.parent.index not in resumed
-    ]
+    # Where a conversation goes on afterwards, what looked like its edit or compaction was a side request.
+    resumed = {turn.parent.index: turn.call.index for turn in turns if turn.parent and turn.moved_on}
+    own = [t for t in turns if t.parent and not (t.edit and resumed.get(t.parent.index, -1) > t.call.index)]
+    compactions = [turn for turn in own if turn.relation == "compacted"]
     summaries = {turn.summary.index for turn in compactions if turn.summary}
     for turn in compactions:
         yield from session.compaction(turn)
-    for turn in turns:
+    for turn in own:
         if turn.known_tokens and turn.call.index not in summaries:
             yield from session.losses(turn)
 
@@ -54,24 +51,18 @@ class _Session:
         if not (reading := self._readings.get(turn.call.index)):
             return
         lost = reading.tokens - (turn.tokens - turn.known_tokens)
-        if turn.edit and self._has_cache is not False and not self._never_hits:
-            is_shared = not turn.edit.is_in_opening and self._is_missed(turn, reading)
-            own = min(lost, turn.stranded_tokens) if is_shared else lost
+        is_missed, edit = self._is_missed(turn, reading), turn.edit
+        if edit and (self._has_cache is False or self._never_hits):
+            is_missed = True  # the edit cost nothing more
+        elif edit:
+            # The server answers for what it read again before the edit.
+            is_missed &= not edit.is_in_opening
             if min(lost, turn.stranded_tokens) > MIN_LOST_TOKENS + reading.slack_tokens:
-                fault = Fault(
-                    "prefix-changed",
-                    "agent",
-                    f"the agent {turn.edit.what}",
-                    turn.edit.detail,
-                    turn.edit.excerpt,
-                )
+                own = min(lost, turn.stranded_tokens) if is_missed else lost
+                fault = Fault("prefix-changed", "agent", f"the agent {edit.what}", edit.detail, edit.excerpt)
                 yield _costed(fault, turn, reading, own)
                 lost -= own
-            if not is_shared:
-                return
-        elif not (self._is_missed(turn, reading) or (turn.edit and lost > MIN_LOST_TOKENS)):
-            return
-        if lost > MIN_LOST_TOKENS:
+        if is_missed and lost > MIN_LOST_TOKENS:
             yield _costed(self._miss(turn, reading), turn, reading, lost)
 
     def compaction(self, turn: Turn) -> Iterator[Fault]:
@@ -109,7 +100,7 @@ class _Session:
                 return Fault("cache-evicted", "agent", what, shown_by=shown_by)
             what = "the server read the prompt again, because of a side request or a cache that never works"
             return Fault("cache-evicted", "unknown", what, shown_by=shown_by)
-        how = "only grew" if turn.relation == "grew" else "opened as before"
+        how = {"grew": "only grew", "branched": "changed only at its end"}.get(turn.relation, "was edited")
         amount = "all" if turn.tokens - reading.tokens <= turn.known_tokens / 10 else "a part"
         what = f"the prompt {how}, and the server read {amount} of it again"
         idle_s = turn.call.start_s - turn.parent.start_s - turn.parent.duration_s

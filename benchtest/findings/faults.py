@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from benchtest import units
 from benchtest.records.findings import Cause, Excerpt, Finding, Loss
-from benchtest.text import grouped, listed
+from benchtest.text import MOST_LISTED, grouped, listed
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,11 @@ def _finding(faults: Sequence[Fault]) -> Finding:
 
 
 def _turns(losses: Sequence[Loss]) -> str:
-    numbers = [loss.call + 1 for loss in losses]
-    if len(numbers) > 2 and numbers[-1] - numbers[0] == len(numbers) - 1:
-        return f"Turns {numbers[0]} to {numbers[-1]}"
-    return f"Turn{'s' * (len(numbers) > 1)} {listed(list(map(str, numbers)), most=6)}"
+    numbers = sorted({loss.call + 1 for loss in losses})
+    stretches = grouped(enumerate(numbers), lambda pair: pair[1] - pair[0]).values()
+    words = []
+    for stretch in ([str(number) for _, number in pairs] for pairs in stretches):
+        words += [f"{stretch[0]} to {stretch[-1]}"] if len(stretch) > 2 else stretch
+    if len(words) > MOST_LISTED:
+        return f"{len(numbers):,} turns from {numbers[0]} to {numbers[-1]}"
+    return f"Turn{'s' * (len(numbers) > 1)} {listed(words)}"

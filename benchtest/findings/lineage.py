@@ -32,6 +32,8 @@ from benchtest.records.run import Call
 from benchtest.text import clipped
 
 MAX_CONVERSATIONS = 12
+# A sound cache loses a template's last tokens, and estimates of an edit's size are this rough.
+MIN_LOST_TOKENS = 128
 # A text with this share of another in it is that text, edited.
 SAME_TEXT_SHARE = 0.9
 # A conversation that is cut to this share of its messages' text was compacted.
@@ -139,7 +141,9 @@ class Conversations:
                 found.append((end, shared := overlap(end.prompt, prompt)))
                 if shared.parts == len(end.prompt.parts) and end is self._ends[0]:
                     break
-        return max(found, key=lambda pair: pair[1].size, default=None)
+        # A side request may quote more of the history than the conversation's own last request had.
+        whole = [(end, shared) for end, shared in found if shared.opening_size == end.prompt.size]
+        return max(whole or found, key=lambda pair: pair[1].size + pair[1].opening_size, default=None)
 
     def _compacted(self, turn: Turn, new: Prompt) -> Turn | None:
         """Nothing but its summaries comes between a conversation and its shorter form."""
@@ -171,9 +175,10 @@ def _related(turn: Turn, new: Prompt, end: _End, shared: Overlap) -> Turn:
     if shared.opening_size == old.size:
         return _reusing(replace(related, relation="grew"), new, end, shared)
     is_same_talk = moved_on or 0 <= old.last("assistant") < shared.parts
-    if shared.size < min(old.size, new.size) / 2 or not (is_same_talk or _is_restamped(old, new, shared)):
+    if shared.size < min(old.size, new.size) / 2 or not (is_same_talk or _is_restamped(old, new)):
         return turn
-    if shared.parts >= min(len(old.parts) - 1, len(new.parts)) or not shared.later_size:
+    is_trailer = old.parts[shared.parts :] == new.parts[-1:]  # a reminder that is always sent last
+    if is_trailer or shared.later_size < MIN_LOST_TOKENS:
         return _reusing(replace(related, relation="branched"), new, end, shared)
     return _reusing(replace(related, relation="edited", edit=_edit(old, new, shared)), new, end, shared)
 
@@ -189,13 +194,12 @@ def _opens_alike(old: Prompt, new: Prompt) -> bool:
     return all(a == b or kept_chars(a, b) >= SAME_TEXT_SHARE * max(len(a), len(b)) for a, b in pairs)
 
 
-def _is_restamped(old: Prompt, new: Prompt, shared: Overlap) -> bool:
-    """An agent that keeps no history can still spoil its own system prompt. A sub-agent only adds to it."""
-    return (
-        old.tools == new.tools
-        and common_chars(old.system, new.system) < SAME_TEXT_SHARE * len(old.system)
-        and _opens_alike(old, new)
-    )
+def _is_restamped(old: Prompt, new: Prompt) -> bool:
+    """An agent that keeps no history can still spoil its first message. A sub-agent only adds to it."""
+    was, now = (prompt.parts[bool(prompt.tools)].text for prompt in (old, new))
+    least_chars = SAME_TEXT_SHARE * max(len(was), len(now))
+    is_edited_early = common_chars(was, now) < SAME_TEXT_SHARE * len(was)
+    return old.tools == new.tools and is_edited_early and kept_chars(was, now) >= least_chars
 
 
 def _reusing(turn: Turn, new: Prompt, end: _End, shared: Overlap) -> Turn:

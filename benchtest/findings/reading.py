@@ -41,8 +41,9 @@ def readings(turns: Sequence[Turn]) -> dict[int, Reading]:
     """By call. A call whose wait leaves it open is taken to have used the cache."""
     hits = {turn.call.cached_tokens for turn in turns if turn.call.cached_tokens}
     waits_s = reading_times_s(turns)
+    inferred = _by_timing(turns, waits_s)
     if not hits:  # a server that always says 0 may have no cache, or no count
-        return _by_timing(turns, waits_s)
+        return inferred
     read = {t.call: t.tokens - t.call.cached_tokens for t in turns if t.call.cached_tokens is not None}
     timed = [call for call in read if call.index in waits_s]
     pace_s = sum(waits_s[call.index] for call in timed) / max(1, sum(read[call] for call in timed))
@@ -52,7 +53,8 @@ def readings(turns: Sequence[Turn]) -> dict[int, Reading]:
         wait_s = waits_s.get(call.index) or min(call.duration_s, pace_s * tokens) or None
         return Reading(tokens, wait_s, slack_tokens=min(block, MAX_BLOCK_TOKENS))
 
-    return {call.index: reading(call, max(0, tokens)) for call, tokens in read.items()}
+    # Some leave the count out when it is 0, or on one route.
+    return inferred | {call.index: reading(call, max(0, tokens)) for call, tokens in read.items()}
 
 
 def reading_times_s(turns: Sequence[Turn]) -> dict[int, float]:

@@ -26,7 +26,7 @@ _CALL_MARKUP = re.compile(
     r"|<\uff5c(?:tool\u2581calls\u2581begin|DSML)\uff5c|to=functions\.)(?!`)"
 )
 _BARE_CALL = re.compile(
-    r'\s*(?:```\w*\s*)?\[?\s*\{\s*"name"\s*:\s*"([^"]+)"\s*,\s*"(?:arguments|parameters)"\s*:'
+    r'(?:```\w*\s*)?(?:\[\s*)?\{\s*"name"\s*:\s*"([^"]+)"\s*,\s*"(?:arguments|parameters)"\s*:'
 )
 _CHECKED_KEYWORDS = ("type", "enum", "const", "required", "minimum", "maximum", "minItems", "minLength")
 
@@ -72,7 +72,7 @@ def _text_fault(reply: Reply, schemas: Json) -> Fault | None:
     call = text[markup.end() :].lstrip() if markup else ""
     if not (markup and any(name in call for name in schemas)):
         # The server may have stripped the markup, or the model left it out.
-        is_bare = (bare := _BARE_CALL.match(text)) and bare[1] in schemas
+        is_bare = (bare := _BARE_CALL.match(text.lstrip())) and bare[1] in schemas
         return fault("unknown", "a tool call came back as bare JSON in the text") if is_bare else None
     if not answer.strip():
         return fault("unknown", "a tool call came back inside the reasoning", markup.start())
@@ -101,7 +101,7 @@ def _argument_fault(call: ToolCall, schemas: Json) -> Fault | None:
         }
     with contextlib.suppress(ShapeError, RecursionError):
         check_shape(schema := _loosened(schemas[call.name]))
-        if problem := next(problems(schema, arguments), None):
+        if problem := next(problems(schema, arguments), "").removeprefix("the top level: "):
             # Where a template writes arguments as XML, it is the server's parser that gives them their types.
             if not any(problems(schema, _unquoted(arguments, schema))):
                 what = "a tool call's arguments came as text where their schema asks for another type"

@@ -14,9 +14,9 @@ def run_agents(cli, home):
     (home.tasks / "note/prompt.md").write_text("Write a note.")
     (home.tasks / "note/task.json").write_text('{"artifact": "note.md"}')
 
-    def run(reply, **agents):
+    def run(reply, protocols=(), **agents):
         configure(home, harnesses={name: agent(*habits.split()) for name, habits in agents.items()})
-        with ScriptedServer(reply) as server:
+        with ScriptedServer(reply, protocols=protocols, chat_paths=("/chat/completions",)) as server:
             done = cli("run", "--endpoint", server.url, "--task", "note", *(f"--harness={n}" for n in agents))
         return done, json.loads(
             max(home.runs.glob("2*.json"), key=lambda path: path.stat().st_mtime).read_text()

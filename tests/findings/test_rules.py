@@ -99,6 +99,32 @@ def test_a_miss_after_a_long_pause_names_it():
     assert "after a pause of 10.0 min" in found.text
 
 
+def test_a_count_that_is_left_out_when_it_is_zero_is_made_up_for_by_timing():
+    (found,) = findings((talk(0), None, 10), (talk(1), 2001, 1.5), (talk(2), None, 13), (talk(3), None, 1.5))
+    assert [loss.call for loss in found.losses] == [2]
+
+
+def test_an_agent_that_sends_one_message_and_no_history_can_change_it_too():
+    steps = [([{"role": "user", "content": f"Run {n}. {SYSTEM}"}], 1, 10) for n in range(3)]
+    (found,) = findings(*steps)
+    assert found.kind == "prefix-changed" and "character 5 of message 1 (a number)" in found.text
+
+
+def test_what_was_read_again_before_an_edit_is_the_servers_part():
+    edited = [*talk(1), {"role": "assistant", "content": "Cut."}, *talk(4)[5:]]
+    steps = [(talk(n), 1700 + 302 * n, 1.5) for n in (1, 2, 3)]
+    found = findings((talk(0), 0, 10), *steps, (edited, 0, 16))
+    assert [f.cause for f in found] == ["server", "agent"]
+    assert [f.reread_tokens for f in found] == pytest.approx([2300, 600], rel=0.1)
+
+
+def test_a_side_request_that_quotes_the_history_is_no_change_to_it():
+    history = [*talk(1, "Be brief.")[1:], *talk(9)[4:]]
+    side = [{"role": "system", "content": "Name this."}, *history]
+    main = [talk(0, "Be brief.")[0], *history]
+    assert findings((main[:4], 0, 2), (side, 0, 14), (main, 304, 12)) == ()
+
+
 def test_a_sliding_window_is_the_agents_change():
     (found,) = findings((talk(3), 1, 15), (talk(4)[:2] + talk(4)[4:], 2001, 5))
     assert "dropped earlier messages from number 3 on" in found.text and found.excerpt.removed == "Step 0."
@@ -168,8 +194,8 @@ def test_requests_of_any_shape_are_examined():
     assert {"cache-missed", "tool-arguments-invalid"} <= kinds
 
 
-def verdict_on(first, second):
-    rounds = ((name, fields, n) for name, fields in (("a", first), ("b", second)) for n in (1, 2, 3))
+def verdict_on(*contestants):
+    rounds = ((name, fields, n) for name, fields in zip("abc", contestants, strict=False) for n in (1, 2, 3))
     cells = [make_cell(at, name, repeat=n, **fields) for at, (name, fields, n) in enumerate(rounds, 1)]
     return decide(cells)[0].reason
 
@@ -182,6 +208,7 @@ def test_only_a_finding_that_explains_the_gap_is_in_the_verdict():
     quick = {"calls": make_calls(6, prompt_tokens=2000)}
     reason = verdict_on(quick, {**slow, "findings": missing(25)})
     assert reason.endswith("b lost 25.0 s to a missed prompt cache, caused by the server, in 3/3 repeats.")
+    assert "c lost 25.0 s" in verdict_on(quick, quick, {**slow, "findings": missing(25)})
     assert "lost" not in verdict_on(quick, {**slow, "findings": missing(1)})
     assert "lost" not in verdict_on({**quick, "findings": missing(24)}, {**slow, "findings": missing(25)})
 

@@ -94,6 +94,16 @@ def test_the_repro_sends_hostile_text_unchanged_and_runs_none_of_it(run_agents, 
     assert "Name the server" in send(folder / "repro.sh", tmp_path=tmp_path).stderr
 
 
+@pytest.mark.parametrize(("spoken", "expected"), [(("messages",), "messages"), ((), "chat")])
+def test_the_repro_speaks_what_the_server_was_spoken_to_in(spoken, expected, run_agents, cli, tmp_path):
+    _, run = run_agents(caching(), spoken, stamping="stamps messages")
+    assert cli.json("explain", run["id"], "--repro", tmp_path / "repro")["repro"]["kind"] == "prefix-changed"
+    with ScriptedServer(caching(), protocols=spoken) as server:
+        send(tmp_path / "repro/repro.sh", server.url, tmp_path=tmp_path)
+    assert [(name, "system" in body) for name, body in server.originals] == [(expected, bool(spoken))] * 2
+    assert "12:00:01" in server.requests[1]["messages"][0]["content"]
+
+
 def test_bad_input_to_explain_names_the_fix(run_agents, cli, home, tmp_path):
     _, run = run_agents(caching(), steady="", stamping="stamps")
     steady, stamping = (cell_of(run, name)["id"] for name in ("steady", "stamping"))

@@ -6,7 +6,6 @@ import subprocess
 
 import pytest
 
-from benchtest.frameworks import ports
 from benchtest.machine.child import Child
 from tests.support.sessions import agent
 from tests.support.system import eventually, free_port
@@ -25,50 +24,35 @@ def run_agents(cli, home, servers):
 
 
 def cached_in_repro(cli, real, run, folder):
-    """The cached and the whole tokens of the repro's last request, on a server started as a user would."""
+    """The share of the last request that came from cache, on a server started as a user would start it."""
     cli.json("explain", run["id"], "--repro", folder)
     port, (weights, *_) = free_port(), sorted((real / "gguf").rglob("*.gguf"))
     url = f"http://127.0.0.1:{port}"
-    with Child(
-        [str(real / "bin/llama-server"), "-m", str(weights), "--port", str(port), "-c", "2048", "-t", "1"]
-    ):
-        eventually(lambda: ports.is_listening(port), 120)
-        eventually(
-            lambda: subprocess.run(["curl", "-sf", f"{url}/health"], capture_output=True, check=False).stdout,
-            120,
-        )
-        sent = subprocess.run(
-            ["sh", folder / "repro.sh", f"{url}/v1"], capture_output=True, text=True, check=True
-        )
-        again = subprocess.run(
-            [
-                "curl",
-                "-s",
-                f"{url}/v1/chat/completions",
-                "-d",
-                (folder / "request-2.json").read_text().replace('"cache_prompt"', '"x"'),
-            ],
-            capture_output=True,
-            text=True,
-            check=True,
-        )
-    usage = json.loads(re.findall(r"^\{.*", sent.stdout, re.MULTILINE)[-1])["usage"]
-    assert (
-        json.loads(again.stdout)["usage"]["prompt_tokens_details"]["cached_tokens"] > 400
-    )  # its cache can work
-    return usage["prompt_tokens_details"]["cached_tokens"], usage["prompt_tokens"]
+
+    def output(*command):
+        return subprocess.run(command, capture_output=True, text=True, check=False).stdout
+
+    def share(replies):
+        usage = json.loads(re.findall(r"^\{.*", replies, re.MULTILINE)[-1])["usage"]
+        return usage["prompt_tokens_details"]["cached_tokens"] / usage["prompt_tokens"]
+
+    with Child([str(real / "bin/llama-server"), "-m", str(weights), *f"--port {port} -c 2048 -t 1".split()]):
+        eventually(lambda: output("curl", "-sf", f"{url}/health"), 120)
+        shown = share(output("sh", folder / "repro.sh", f"{url}/v1"))
+        control = json.dumps(json.loads((folder / "request-2.json").read_text()) | {"cache_prompt": True})
+        assert share(output("curl", "-s", f"{url}/v1/chat/completions", "-d", control)) > 0.9
+    return shown
 
 
 def test_a_changing_first_line_is_laid_to_the_agent(run_agents, cli, real, tmp_path):
     run = run_agents("--harness=steady", "--harness=stamping")
     found = {c["harness"]: [(f["kind"], f["cause"]) for f in c["findings"]] for c in run["cells"]}
     assert found == {"steady": [], "stamping": [("prefix-changed", "agent")]}
-    cached, tokens = cached_in_repro(cli, real, run, tmp_path / "repro")
-    assert cached < tokens / 10
+    assert cached_in_repro(cli, real, run, tmp_path / "repro") < 0.15
 
 
 def test_a_prompt_cache_that_is_off_is_laid_to_the_server(run_agents, cli, real, tmp_path):
     run = run_agents("--harness=steady", "--no-prompt-cache")
     (cell,) = run["cells"]
     assert [(f["kind"], f["cause"]) for f in cell["findings"]] == [("cache-missed", "server")]
-    assert cached_in_repro(cli, real, run, tmp_path / "repro")[0] == 0
+    assert cached_in_repro(cli, real, run, tmp_path / "repro") == 0

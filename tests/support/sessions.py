@@ -39,10 +39,10 @@ def caching(s_per_token=0.0002, keeps=True, reply=None):
 
 def main(base_url, model, *habits):
     rules = " ".join(
-        f"Rule {n}: keep the {n * 37}th file tidy." for n in range(40 if "short" in habits else 150)
+        f"Rule {n}: keep the {n * 37}th file tidy." for n in range(20 if "short" in habits else 150)
     )
     messages = [{"role": "user", "content": f"Tidy /work/{MARKER}.py"}]
-    for turn in range(TURNS):
+    for turn in range(2 if "short" in habits else TURNS):
         second = turn if "stamps" in habits else 0
         system = {
             "role": "system",
@@ -50,7 +50,9 @@ def main(base_url, model, *habits):
         }
         request = {"model": model, "messages": [system, *messages], "stream": True, "max_tokens": 8}
         request |= {"tools": [{"type": "function", "function": TOOL}]} if "tools" in habits else {}
-        sent = urllib.request.Request(f"{base_url}/chat/completions", json.dumps(request).encode())
+        path = "messages" if "messages" in habits else "chat/completions"
+        request |= {"system": system["content"], "messages": messages} if "messages" in habits else {}
+        sent = urllib.request.Request(f"{base_url}/{path}", json.dumps(request).encode())
         with urllib.request.urlopen(sent) as response:
             response.read()
         messages += [{"role": "assistant", "content": f"Done {turn}."}, {"role": "user", "content": "Go on."}]
