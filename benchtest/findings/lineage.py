@@ -36,7 +36,7 @@ MAX_CONVERSATIONS = 12
 MIN_LOST_TOKENS = 128
 # A text with this share of another in it is that text, edited.
 SAME_TEXT_SHARE = 0.9
-# A conversation that is cut to this share of its messages' text was compacted.
+# With no summary in it, a history must be cut to this share to count as compacted.
 COMPACTED_SHARE = 0.6
 MAX_SUMMARIES = 2
 _PROBE_CHARS = 60
@@ -119,8 +119,9 @@ class Conversations:
         if closest := self._closest(call, prompt):
             end, shared = closest
             turn = _related(turn, prompt, end, shared)
-            turn = turn if turn.relation == "grew" else self._compacted(turn, prompt) or turn
-            if turn.known_tokens:
+            goes_on = turn.relation == "grew" or (turn.moved_on and shared.parts == len(end.prompt.parts) - 1)
+            turn = turn if goes_on else self._compacted(turn, prompt) or turn
+            if turn.relation not in ("new", "compacted"):
                 position, _ = _rewritten_from(end.prompt, prompt, shared.parts)
                 counts = {parts: count for parts, count in end.counts.items() if parts <= position}
                 # One that lost much may be a side request, after which the conversation goes on.
@@ -162,7 +163,8 @@ class Conversations:
         )
         summary, part = next(quotes, (None, None))
         part = part or next((p for p in added if _SUMMARY_WORDS.search(p.text[: QUOTED_CHARS * 2])), None)
-        if not part and old.parts[old.last("assistant")] not in new.parts:
+        keeps_its_end = old.parts[old.last("assistant")] in new.parts
+        if not (part or (keeps_its_end and _history_size(new) <= COMPACTED_SHARE * _history_size(old))):
             return None
         edit = Edit("compacted", "", Excerpt(added=clipped(part.text, QUOTED_CHARS) if part else ""), False)
         return Turn(turn.call, turn.tokens, "compacted", end.call, edit=edit, summary=summary)
@@ -183,9 +185,12 @@ def _related(turn: Turn, new: Prompt, end: _End, shared: Overlap) -> Turn:
     return _reusing(replace(related, relation="edited", edit=_edit(old, new, shared)), new, end, shared)
 
 
+def _history_size(prompt: Prompt) -> int:
+    return size_of(part for part in prompt.parts if part.role not in OPENING_ROLES)
+
+
 def _is_shortened(old: Prompt, new: Prompt) -> bool:
-    before, after = (size_of(p for p in prompt.parts if p.role not in OPENING_ROLES) for prompt in (old, new))
-    is_shorter = after <= COMPACTED_SHARE * before and len(new.parts) < len(old.parts)
+    is_shorter = new.size < old.size and len(new.parts) < len(old.parts)
     return is_shorter and old.last("assistant") >= 0 and _opens_alike(old, new)
 
 
@@ -209,15 +214,14 @@ def _reusing(turn: Turn, new: Prompt, end: _End, shared: Overlap) -> Turn:
     removed, added = old.size - shared.size, new.size - shared.size
     known = end.tokens - removed * scale if removed <= added else turn.tokens - added * scale
     position, has_reasoning = _rewritten_from(old, new, shared.parts)
-    if position < min(shared.parts, len(old.parts)):
-        cacheable: float = end.tokens_before(position)
-        known = cacheable if has_reasoning and turn.relation != "edited" else known
-    elif turn.relation == "grew":
-        cacheable = known
-    else:
+    before = max(end.tokens_before(position), size_of(old.parts[:position]) * scale)
+    cacheable = known
+    if turn.relation != "grew" or position < shared.parts:
         # Text may take half as many tokens as the prompt's average, or twice as many.
-        spoilt = old.size - size_of(old.parts[:position])
-        cacheable = max(end.tokens_before(position), end.tokens - 2 * spoilt * scale)
+        spoilt = end.tokens - min(before, end.tokens)
+        cacheable = max(end.tokens_before(position), end.tokens - 2 * spoilt, before / 2)
+    if has_reasoning and position < shared.parts and turn.relation != "edited":
+        known = end.counts.get(position, before)
     known = max(0, min(known, turn.tokens))
     return replace(
         turn,
