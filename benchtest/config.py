@@ -6,6 +6,8 @@ import json
 import re
 import threading
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Literal
 
 from benchtest.codec import Json, KeyPath, ShapeError, decode, suggest
 from benchtest.files import located, read_json, refuse_misnamed, write_atomic
@@ -14,7 +16,7 @@ from benchtest.option_values import OptionValue, option_text
 
 ID_PATTERN = re.compile(r"\w[\w.+-]{0,63}")
 START_CMD_PLACEHOLDERS = ("model", "model_path", "port", "ctx", "max_tokens")
-CMD_PLACEHOLDERS = ("base_url", "model", "prompt_file")
+CMD_PLACEHOLDERS = ("base_url", "origin", "model", "prompt", "prompt_file", "ctx", "max_tokens", "home")
 MIN_CTX_TOKENS = 256
 
 # A shell's ${NAME} inside an argument is not ours.
@@ -51,7 +53,10 @@ class FrameworkConfig:
 class HarnessConfig:
     name: str | None = None
     cmd: tuple[str, ...] | None = None
+    stdin: Literal["prompt"] | None = None
     env: dict[str, str] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
+    """The text of each, by its path in the agent's private home."""
     readable: tuple[str, ...] = ()
     """Files and folders that the agent may read, though they are hidden from agents."""
     listens: bool = False
@@ -94,6 +99,11 @@ def fill(command: tuple[str, ...], /, **values: object) -> list[str]:
     return [_PLACEHOLDER.sub(lambda m: str(values.get(m[1], m[0])), argument) for argument in command]
 
 
+def in_home(path: str) -> str:
+    """A key of `files`, as a path from the agent's home."""
+    return re.sub(r"\A(?:\{home\}|~)/", "", path)
+
+
 def _read(home: Home) -> Json:
     if not home.config.exists():
         refuse_misnamed(home.config)
@@ -116,10 +126,30 @@ def _checked(home: Home, data: Json) -> Config:
                 raise ShapeError((*at, "ctx_tokens"), f"use {MIN_CTX_TOKENS} or more")
         for name, harness in config.harnesses.items():
             _check_entry(("harnesses", name), "cmd", harness.cmd, CMD_PLACEHOLDERS)
+            _check_files(("harnesses", name, "files"), harness.files)
+            if harness.stdin and not harness.cmd:
+                raise ShapeError(("harnesses", name, "stdin"), 'it goes with a "cmd". Add one, or remove it')
             for index, path in enumerate(harness.readable):
                 if not f"{path}/".startswith(("/", "~/")) or not path or "\0" in path:
                     raise ShapeError(("harnesses", name, "readable", index), "start the path with / or ~/")
     return config
+
+
+def _check_files(at: KeyPath, files: dict[str, str]) -> None:
+    taken: list[PurePosixPath] = []
+    for key in files:
+        name = in_home(key)
+        is_plain = name.isprintable() and len(name.encode()) < 256 and not _PLACEHOLDER.search(name)
+        if not is_plain or {"", ".", ".."} & set(name.split("/")):
+            raise ShapeError(
+                (*at, key), "give a path in the agent's own home, such as {home}/.agent/config.json"
+            )
+        path = PurePosixPath(name)
+        if any(path.is_relative_to(other) or other.is_relative_to(path) for other in taken):
+            raise ShapeError(
+                (*at, key), "another of the files has this path, or one above or below it. Move one"
+            )
+        taken.append(path)
 
 
 def _check_options(at: KeyPath, framework: FrameworkConfig) -> None:

@@ -26,6 +26,13 @@ def test_with_no_file_everything_is_the_default(home):
         ('{"frameworks": {"a": {"start_cmd": ["x",\n 1]}}}', r"line 2: frameworks.a.start_cmd\[1\]"),
         ('{"harnesses": {"a": {"cmd": ["x", "--url={baseurl}"]}}}', 'Did you mean "base_url"'),
         ('{"harnesses": {"../a": {"cmd": ["x"]}}}', "an id is"),
+        *(
+            (json.dumps({"harnesses": {"a": {"files": {path: ""}}}}), "a path in the agent's own home")
+            for path in ("../x", "{home}/a/../../x", "/etc/x", "~//x", "./x", "", "a/", "{prompt}", "a\0")
+        ),
+        ('{"harnesses": {"a": {"files": {"~/a": "", "a/b": ""}}}}', "another of the files"),
+        ('{"harnesses": {"a": {"files": {"a.json": {}}}}}', "expected text"),
+        ('{"harnesses": {"pi": {"stdin": "prompt"}}}', 'it goes with a "cmd"'),
         ('{"port": 1, "port": 2}', '"port" appears twice'),
         ('{"cell_timeout_s": NaN}', "expected a number"),
         ("[]", "the top level: expected an object"),

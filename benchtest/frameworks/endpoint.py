@@ -128,7 +128,7 @@ def connect(
         raise KeyRefusedError(str(error)) from None
     with deadline(cancel, timeout_s) as limit:
         inspector, adapter, sighting = _settled(target, limit)
-        entry = next((entry for entry in inspector.models if Loaded(entry["id"]).is_named(model)), None)
+        entry = _entry(inspector, model)
         held = sighting.held(model)
         if adapter and adapter.unloads_on_unknown_id and not (held or entry):
             offered = ", ".join(entry["id"] for entry in inspector.models[-10:])
@@ -146,12 +146,28 @@ def connect(
     if inspector.models and not (held or entry):
         notes.append(f'It does not list "{model}", and answered as "{answered_as or "an unnamed model"}".')
     loaded = sighting.held(target.model) or sighting.held(answered_as or "") or Loaded(model)
-    listed_ctx_tokens = next(filter(None, (count(entry, k) for k in _CONTEXT_KEYS)), None)
-    loaded = replace(loaded, ctx_tokens=loaded.ctx_tokens or listed_ctx_tokens)
+    loaded = replace(loaded, ctx_tokens=_context(loaded, entry))
     known = Recipe(framework_id=adapter.id if adapter else None)
     recipe = recipes.observed(known, sighting, loaded, terms, *notes)
     pids = neighbours.holders(port) if (port := ports.local_port(target.base_url)) else ()
     return Server(endpoint.name or target.base_url, terms.target, recipe, pids)
+
+
+def stated_context(endpoint: Endpoint, keys: Mapping[str, str]) -> int | None:
+    """As far as the server says without being made to load the model."""
+    with deadline(Cancel(), LISTING_TIMEOUT_S) as limit:
+        model = endpoint.models[0]
+        inspector = Inspector(target_of(endpoint, key_for(endpoint, keys)), limit)
+        held = recognise(inspector)[1].held(model) if inspector.listing else None
+        return _context(held or Loaded(model), _entry(inspector, model))
+
+
+def _entry(inspector: Inspector, model: str) -> Json | None:
+    return next((entry for entry in inspector.models if Loaded(entry["id"]).is_named(model)), None)
+
+
+def _context(loaded: Loaded, entry: Json | None) -> int | None:
+    return loaded.ctx_tokens or next(filter(None, (count(entry, key) for key in _CONTEXT_KEYS)), None)
 
 
 def _settled(target: Target, limit: Cancel) -> tuple[Inspector, Adapter | None, Sighting]:

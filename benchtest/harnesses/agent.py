@@ -11,10 +11,12 @@ import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from benchtest.chat.reply import is_overflow
 from benchtest.config import HarnessConfig
 from benchtest.errors import InputError
 from benchtest.files import write_atomic
 from benchtest.harnesses import workspace
+from benchtest.harnesses.agents.command import with_own_settings
 from benchtest.harnesses.base import Assignment
 from benchtest.harnesses.collect import collect
 from benchtest.harnesses.driver import AgentSpec, Driver, Launch
@@ -28,6 +30,7 @@ from benchtest.machine.sandbox.confinement import choose_method
 from benchtest.machine.sandbox.limits import SandboxLimits
 from benchtest.machine.sandbox.policy import SandboxPolicy, path_rules, real
 from benchtest.machine.sandbox.process import Ending, Method, bare_environment, confine, python
+from benchtest.models.fit import DEFAULT_CTX_TOKENS
 from benchtest.tasks.base import Delivery, Environment
 
 LOG_NAME = "agent.log"
@@ -42,7 +45,6 @@ LIMITS = SandboxLimits(
 )
 # How long an agent that has finished may take to exit. opencode needs up to a second.
 LINGER_S = 5
-ASSUMED_CTX_TOKENS = 32768  # for an endpoint that does not say
 
 
 class Agent:
@@ -51,12 +53,14 @@ class Agent:
     def __init__(self, driver: Driver, own: HarnessConfig) -> None:
         self._driver, self._own = driver, own
         self.id, self.name, self.description = driver.id, driver.name, driver.description
+        self.opening_tokens = driver.opening_tokens
 
     @functools.cached_property
     def _program(self) -> Program | None:
         """Kept from the probe for the cells, because asking a version manager is slow."""
         command = str(python()) if self._driver.command is None else self._driver.command
-        return find_program(command, self._own.env.get("PATH", os.environ.get("PATH", "")))
+        usual = (os.environ.get("PATH", ""), *(str(Path.home() / name) for name in self._driver.folders))
+        return find_program(command, self._own.env.get("PATH", os.pathsep.join(usual)))
 
     def probe(self) -> Install:
         driver = self._driver
@@ -75,12 +79,12 @@ class Agent:
         context = assignment.context
         method = choose_method(context.home, context.settings.allow_unconfined)
         spec = _spec(assignment, self._program, install)
-        launch = self._driver.launch(spec)
+        launch = with_own_settings(self._driver.launch(spec), self._own, spec)
         narrator = Narrator(assignment.narrate, spec.workspace)
         output = Output(lambda lines: self._driver.read(lines, narrator))
         try:
             workspace.prepare(spec.workspace, assignment.job)
-            _prepare_state(spec, launch, workspace.prompt(assignment.job))
+            _prepare_state(spec, launch)
             ending = self._drive(assignment, spec, launch, method, narrator, output)
         finally:
             workspace.empty(spec.state_dir)  # first, so that a full disk has room for the results
@@ -100,12 +104,13 @@ class Agent:
             artifact=made.artifact,
             files=made.files,
             truncated=narrator.truncated,
-            tool_calls=narrator.tool_calls,
+            tool_calls=narrator.tool_calls if self._driver.tells_every_call else None,
             failed_tool_calls=narrator.failed_tool_calls,
             last_words="; ".join(filter(None, (ended, narrator.tool_failures))) or None,
             confinement=method or "none",
             halted=halted,
             out_of_time=narrator.out_of_time,
+            out_of_context=is_overflow(narrator.error or ""),
         )
 
     def _drive(
@@ -130,14 +135,7 @@ class Agent:
         project, limits = (checkout.environment, checkout.limits) if checkout else (Environment(), LIMITS)
         policy = _policy(assignment, spec, launch, self._own, project)
         search_path = os.pathsep.join((str(spec.tools_dir), *project.search_path, spec.program.search_path))
-        env = {
-            **bare_environment(spec.state_dir / "home", policy.scratch, search_path),
-            **project.variables,
-            **launch.env,
-            **{
-                name: value for name, value in self._own.env.items() if name != "PATH"
-            },  # that is in search_path
-        }
+        env = {**bare_environment(spec.home, policy.scratch, search_path), **project.variables, **launch.env}
         argv = (*spec.program.argv, *launch.arguments)
         with contextlib.ExitStack() as stack:
             stdin: Stream = subprocess.DEVNULL
@@ -165,16 +163,18 @@ class Agent:
 
 def _spec(assignment: Assignment, program: Program, install: Install) -> AgentSpec:
     context, state_dir = assignment.context, real(assignment.state_dir)
+    assumed_tokens = max(context.settings.ctx_tokens or DEFAULT_CTX_TOKENS, 2 * context.max_tokens)
     return AgentSpec(
         program=program,
         version=install.version,
         base_url=assignment.meter.base_url,
         model=assignment.meter.model,
-        ctx_tokens=context.ctx_tokens or max(ASSUMED_CTX_TOKENS, 2 * context.max_tokens),
+        ctx_tokens=context.ctx_tokens or assumed_tokens,  # an endpoint may not say
         max_tokens=context.max_tokens,
         timeout_s=assignment.timeout_s,
         workspace=real(assignment.job.checkout.root if assignment.job.checkout else context.work_dir),
         state_dir=state_dir,
+        prompt=workspace.prompt(assignment.job).encode(errors="replace").decode(),
         prompt_file=state_dir / "prompt.txt",
         text_inputs=tuple(name for name, data in assignment.job.inputs.items() if b"\0" not in data),
     )
@@ -183,7 +183,8 @@ def _spec(assignment: Assignment, program: Program, install: Install) -> AgentSp
 def _policy(
     assignment: Assignment, spec: AgentSpec, launch: Launch, own: HarnessConfig, project: Environment
 ) -> SandboxPolicy:
-    words = [word.rpartition("=")[2] if word.startswith("-") else word for word in launch.arguments]
+    words = [word for word in launch.arguments if spec.prompt not in word]  # a prompt's paths open nothing
+    words = [word.rpartition("=")[2] if word.startswith("-") else word for word in words]
     words += [part for name, value in own.env.items() if name != "PATH" for part in value.split(os.pathsep)]
     words += map(str, project.programs)
     context, for_a_mac = assignment.context, macos.prepare(spec.tools_dir, spec.workspace)
@@ -197,20 +198,21 @@ def _policy(
             *project.readable,
             *(Path(path).expanduser() for path in own.readable),
         ),
-        hide=(*assignment.hidden, *project.hidden),
+        hide=(*assignment.hidden, *project.hidden, *filter(os.path.isfile, launch.hidden)),
     )
     ports = urlsplit(spec.base_url).port, context.config.port
     return SandboxPolicy(rules, spec.state_dir / "tmp", *ports, listens=launch.listens or own.listens)
 
 
-def _prepare_state(spec: AgentSpec, launch: Launch, prompt: str) -> None:
+def _prepare_state(spec: AgentSpec, launch: Launch) -> None:
     for name in ("home", "tmp"):
         (spec.state_dir / name).mkdir(parents=True, exist_ok=True)
-    spec.prompt_file.write_bytes(prompt.encode(errors="replace"))
+    spec.prompt_file.write_bytes(spec.prompt.encode())
     _write_settings(spec.state_dir, launch)
 
 
 def _write_settings(state_dir: Path, launch: Launch) -> None:
     for name, value in launch.settings.items():
         (state_dir / name).parent.mkdir(parents=True, exist_ok=True)
-        (state_dir / name).write_text(json.dumps(value, indent=2) + "\n", "utf-8")
+        text = value if isinstance(value, str) else json.dumps(value, indent=2) + "\n"
+        (state_dir / name).write_text(text, "utf-8", "replace")

@@ -45,6 +45,10 @@ class Harness(Protocol):
     def runs_commands(self) -> bool:
         """True for an agent, which needs confinement or the user's consent."""
 
+    @property
+    def opening_tokens(self) -> int:
+        """Its own part of its first request, or 0 where that is unknown or next to nothing."""
+
     def probe(self) -> Install: ...
 
     def run(self, assignment: Assignment, install: Install) -> Delivery:

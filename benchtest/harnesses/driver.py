@@ -27,9 +27,18 @@ class AgentSpec:
     timeout_s: float
     workspace: Path
     state_dir: Path
+    prompt: str
     prompt_file: Path
     text_inputs: tuple[str, ...]
     """Relative to the workspace."""
+
+    @property
+    def origin(self) -> str:
+        return self.base_url.removesuffix("/v1")
+
+    @property
+    def home(self) -> Path:
+        return self.state_dir / "home"
 
     @property
     def tools_dir(self) -> Path:
@@ -40,6 +49,10 @@ class AgentSpec:
         """Just past the cap. An agent's own default would drop a long prefill and send it again."""
         return self.timeout_s + 60
 
+    @property
+    def request_timeout_ms(self) -> int:
+        return round(self.request_timeout_s * 1000)
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -47,11 +60,13 @@ class Launch:
     """What follows the program."""
     env: Mapping[str, str] = field(default_factory=dict)
     settings: Mapping[str, object] = field(default_factory=dict)
-    """JSON files to generate, by their path in the state folder."""
+    """Files to generate, by their path in the state folder: text, or a value to write as JSON."""
     prompt_on_stdin: bool = False
     """Otherwise stdin is the null device. It is never an open pipe, on which agents wait for ever."""
     readable: tuple[Path, ...] = ()
     """What it needs from folders that are hidden from agents."""
+    hidden: tuple[Path, ...] = ()
+    """Settings that it would pick up from outside its own folders."""
     listens: bool = False
     """It needs a server of its own on a TCP port."""
 
@@ -71,3 +86,9 @@ class Driver:
     version: Callable[[Program], str | None] = lambda _: None
     problem: Callable[[Program], str | None] = lambda _: None
     """Why it would not work, though it is installed."""
+    tells_every_call: bool = True
+    """Otherwise its tool calls are counted from the traffic."""
+    opening_tokens: int = 0
+    """About its own part of its first request; see docs/harnesses.md."""
+    folders: tuple[str, ...] = ()
+    """Where its own installer puts it, below the user's home. They may not be on PATH."""

@@ -20,7 +20,7 @@ LINES_PER_S = 10
 # Streamed text is told at the first line end after this much, or at twice this.
 PASSAGE_CHARS = 600
 BRIEF_CHARS = 300
-_TARGET_KEYS = ("path", "filePath", "command", "pattern", "url")
+_TARGET_KEYS = ("path", "filePath", "file_path", "command", "pattern", "url")
 _EVENT_LINE = re.compile(rb'^\{".*', re.MULTILINE)
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -41,6 +41,8 @@ class Narrator:
         """The last output that was not an event, such as the end of a crash."""
         self.voice: Narration = "chat"
         """The kind of the text that is being streamed."""
+        self.pending: Json = {}
+        """For a reader: what an event began and a later one will end, such as a tool call by its id."""
         self._passage = ""
         self._steps = 0
         self._allowance, self._allowed_at = float(BURST_LINES), time.monotonic()

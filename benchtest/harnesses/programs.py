@@ -54,6 +54,14 @@ def npm_version(program: Program) -> str | None:
     return reported_version(program)
 
 
+def old_node(program: Program, name: str, least: tuple[int, ...]) -> str | None:
+    """The problem, if the program runs on a Node that is too old for it."""
+    node = reported_version(program, program.argv[:1]) if program.argv[0].endswith("/node") else None
+    if node and numbers(node) < least:
+        return f"{name} needs Node {'.'.join(map(str, least))} or later, and found {node}. Update Node first"
+    return None
+
+
 def numbers(version: str | None) -> tuple[int, ...]:
     return tuple(int(number) for number in re.findall(r"\d+", version or "")[:3])
 

@@ -33,6 +33,7 @@ class Raw:
     name: str = "raw"
     description: str = "One chat call, with no tools."
     runs_commands: bool = False
+    opening_tokens: int = 0
     max_continuations: int = 0
 
     def probe(self) -> Install:

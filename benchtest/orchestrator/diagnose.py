@@ -28,6 +28,8 @@ def diagnose_build(
     words = f" ({delivery.last_words.strip()})" if delivery.last_words else ""
     if delivery.halted:
         return "agent", delivery.halted
+    if delivery.out_of_context and not (delivery.artifact or any(call.error for call in calls)):
+        return "context", f"the agent found the context too small{words}. {_MORE_CONTEXT}"
     if not calls:
         return "no-request", f"the agent never sent a request{words}"
     ended = [call for call in calls if call.finish_reason != "interrupted"] or calls

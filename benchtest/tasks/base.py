@@ -157,6 +157,8 @@ class Delivery:
     """Why benchtest ended the agent, when it passed a limit on disk, memory or processes."""
     out_of_time: bool = False
     """The agent was told the cap, and gave up just before it."""
+    out_of_context: bool = False
+    """The agent gave up because its prompt was too long, perhaps without sending it."""
 
     def detail_fields(self, home: Home) -> dict[str, Any]:
         """Its part of a `HarnessDetail`."""

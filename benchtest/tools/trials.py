@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import socket
 import tempfile
 import threading
@@ -32,6 +33,7 @@ _PAGE = (
 )
 # Through a temporary file, since that is what a sandbox most often breaks.
 _COMMAND = f"""file=$(mktemp) && echo '{_PAGE}' > "$file" && cat "$file" > index.html"""
+_SHELL = re.compile("bash|shell|run|exec|command|terminal", re.IGNORECASE)  # other tools take a command too
 
 
 @dataclass(frozen=True)
@@ -176,10 +178,10 @@ def _next_step(request: Json) -> Json:
     if any(message["role"] == "tool" for message in request["messages"]):
         return {"content": "Done."}
     for tool in (tool["function"] for tool in request.get("tools", ())):
-        if "command" in (properties := tool.get("parameters", {}).get("properties", {})):
-            arguments = {"command": _COMMAND} | (
-                {"description": "Write"} if "description" in properties else {}
-            )
+        properties = tool.get("parameters", {}).get("properties", {})
+        if properties.keys() & {"command", "cmd"} and _SHELL.search(tool["name"]):
+            known = {"command": _COMMAND, "cmd": _COMMAND, "description": "Write"}
+            arguments = {name: value for name, value in known.items() if name in properties}
             function = {"name": tool["name"], "arguments": json.dumps(arguments)}
             return {"tool_calls": [{"index": 0, "id": "call_1", "type": "function", "function": function}]}
     return {"content": f"index.html\n```html\n{_PAGE}\n```\n"}

@@ -3,20 +3,25 @@
 import itertools
 import json
 import random
+import re
 from pathlib import Path
 
 import pytest
 
 from benchtest.harnesses import narration, output
 from benchtest.harnesses.agents.aider import AIDER
+from benchtest.harnesses.agents.claude import CLAUDE
+from benchtest.harnesses.agents.codex import CODEX
 from benchtest.harnesses.agents.hart import HART
 from benchtest.harnesses.agents.opencode import OPENCODE
 from benchtest.harnesses.agents.pi import PI
+from benchtest.harnesses.agents.qwen import QWEN
 from benchtest.harnesses.narration import Narrator
 from benchtest.harnesses.output import Output
 
 WIRE = Path(__file__).with_name("wire")
 DRIVERS = {"pi": PI, "opencode": OPENCODE, "opencode2": OPENCODE, "aider": AIDER}
+VENDORS = {"claude": CLAUDE, "codex": CODEX, "qwen": QWEN}
 CAPTURES = sorted(path.relative_to(WIRE).as_posix() for path in WIRE.glob("*/*"))
 
 
@@ -32,7 +37,7 @@ def tell(driver, *pieces):
 
 
 def replay(capture):
-    return tell(DRIVERS[capture.partition("/")[0]], (WIRE / capture).read_bytes())
+    return tell((DRIVERS | VENDORS)[capture.partition("/")[0]], (WIRE / capture).read_bytes())
 
 
 def of_kind(feed, kind):
@@ -114,7 +119,13 @@ def test_the_agents_complaint_is_kept(agent, fault, words):
 
 
 @pytest.mark.parametrize(
-    "name", ["pi/output-limit.jsonl", "opencode/output-limit.jsonl", "aider/output-limit.txt"]
+    "name",
+    [
+        "pi/output-limit.jsonl",
+        "opencode/output-limit.jsonl",
+        "aider/output-limit.txt",
+        "claude/output-limit.jsonl",
+    ],
 )
 def test_a_reply_at_the_output_cap_is_truncated(name):
     assert replay(name)[0].truncated
@@ -125,6 +136,25 @@ def test_compaction_is_neither_a_failure_nor_the_end():
     assert "[removed]" not in of_kind(feed, "chat")
     assert (told.error, told.finished) == (None, False)
     assert "pi is compacting its conversation." in of_kind(replay("pi/compaction-excerpt.jsonl")[1], "info")
+
+
+@pytest.mark.parametrize(
+    ("agent", "verb", "last_step"),
+    [
+        ("claude", "Write", "step 3: 1,000 tokens in (400 cached), 4 out"),
+        ("qwen", "write_file", "step 3: 1,000 tokens in (400 cached), 4 out"),
+        ("codex", "patch", "step 1: 3,000 tokens in (800 cached), 104 out, over all its calls"),
+    ],
+)
+def test_a_vendors_agent_is_told_when_it_builds_and_when_it_fails(agent, verb, last_step):
+    told, feed = replay(f"{agent}/success.jsonl")
+    assert of_kind(feed, "tool") == [f"{verb} index.html", f"{verb} app.js"]
+    assert (of_kind(feed, "chat"), of_kind(feed, "step")[-1]) == (["Here they are."], last_step)
+    assert (told.failed_tool_calls, told.error, told.finished, told.pending) == (0, None, True, {})
+    told, feed = replay(f"{agent}/tool-error.jsonl")
+    assert (told.tool_calls, told.failed_tool_calls) == (2, 2)
+    assert "No such file" in told.tool_failures and "no_such_tool" in of_kind(feed, "warning")[1]
+    assert re.search("too long|context", replay(f"{agent}/context-overflow.jsonl")[0].error)
 
 
 def test_harts_events():
@@ -150,7 +180,7 @@ def test_narration_does_not_depend_on_how_the_output_is_split(capture):
     data, chance = (WIRE / capture).read_bytes(), random.Random(capture)
     cuts = [0, *sorted(chance.sample(range(len(data)), 60)), len(data)]
     pieces = [data[start:end] for start, end in itertools.pairwise(cuts) if end > start]
-    assert tell(DRIVERS[capture.partition("/")[0]], *pieces)[1] == replay(capture)[1]
+    assert tell((DRIVERS | VENDORS)[capture.partition("/")[0]], *pieces)[1] == replay(capture)[1]
 
 
 @pytest.mark.parametrize("agent", ["pi", "opencode", "opencode2"])

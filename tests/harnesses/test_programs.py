@@ -89,27 +89,58 @@ def test_a_shim_with_nothing_behind_it_is_passed_over(tmp_path, monkeypatch):
     assert probe("mine", cmd=("absent",)).path == str(further.resolve())
 
 
-def test_the_table_has_the_six_and_then_the_users_own():
+def test_the_table_has_the_built_in_ones_and_then_the_users_own():
     own = {
         "mine": HarnessConfig(cmd=("sh",)),
         "pi": HarnessConfig(name="π"),
         "raw": HarnessConfig(name="one"),
     }
     table = harnesses(Config(harnesses=own))
-    assert list(table) == ["raw", "rawplus", "pi", "opencode", "aider", "hart", "mine"]
-    assert [harness.runs_commands for harness in table.values()] == [False] * 2 + [True] * 5
+    assert list(table) == [
+        "raw",
+        "rawplus",
+        "pi",
+        "opencode",
+        "aider",
+        "hart",
+        "claude",
+        "codex",
+        "qwen",
+        "mine",
+    ]
+    assert [harness.runs_commands for harness in table.values()] == [False] * 2 + [True] * 8
     assert [table[name].name for name in own] == ["mine", "π", "one"]
     assert table["hart"].probe().found
 
 
 @pytest.mark.parametrize(
-    ("name", "fix"), [("pi", "npm install"), ("opencode", "npm install"), ("aider", "pip")]
+    ("name", "fix"),
+    [("aider", "pip"), *((name, "npm install") for name in ("pi", "opencode", "claude", "codex", "qwen"))],
 )
 def test_a_missing_agent_comes_with_its_install_command(name, fix, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     install = probe(name)
     assert (install.found, install.problem) == (False, f"{name} is not installed")
     assert fix in install.fix
+
+
+@pytest.mark.parametrize(
+    ("name", "command", "target"),
+    [
+        ("claude", ".local/bin/claude", ".local/share/claude/versions/2.1.0"),
+        ("claude", ".claude/local/node_modules/.bin/claude", ".claude/local/node_modules/cli/claude"),
+        ("codex", ".local/bin/codex", ".codex/packages/standalone/current/bin/codex"),
+    ],
+)
+def test_an_installers_folder_need_not_be_on_path_and_the_login_stays_hidden(
+    name, command, target, home, monkeypatch
+):
+    monkeypatch.setenv("PATH", SYSTEM)
+    login = program(Path.home() / f".{name}/auth.json", "plum")
+    script = f'#!/bin/sh\n[ "$1" = --version ] && exec echo 2.1.0\necho "ran $(cat {login})" > index.html\n'
+    link(Path.home() / command, program(Path.home() / target, script))
+    assert probe(name).version == "2.1.0"
+    assert AgentCell(home).run(name).artifact.read_text() == "ran \n"
 
 
 def test_a_new_id_with_no_cmd_says_so():

@@ -39,6 +39,9 @@ install_benchy() { pip_env benchy llama-benchy==0.4.0; link benchy/bin/llama-ben
 install_pi() { npm_env pi @earendil-works/pi-coding-agent@1.10.0; link pi/node_modules/.bin/pi; }
 install_opencode1() { npm_env opencode1 opencode-ai@1.19.5; link opencode1/node_modules/.bin/opencode; }
 install_opencode2() { npm_env opencode2 @opencode/cli@2.2.5; }
+install_claude() { npm_env claude @anthropic-ai/claude-code@2.1.358; link claude/node_modules/.bin/claude; }
+install_codex() { npm_env codex @openai/codex@0.177.3; link codex/node_modules/.bin/codex; }
+install_qwen() { npm_env qwen @qwen-code/qwen-code@0.24.4; link qwen/node_modules/.bin/qwen; }
 
 # fetch CACHE_FOLDER MODEL [FILE...] prints the model's folder. Files are asked for by name, because mirrors
 # do not always serve a repository's listing.
@@ -120,7 +123,7 @@ install_mlx_f32() {
   mlxlm/bin/mlx_lm.convert --hf-path "$(cat snapshot-path)" --mlx-path mlx/SmolLM2-135M-Instruct-f32 --dtype float32
 }
 
-for part in ${@:-llamacpp llamacpp_other ollama openblas node mlxlm model gguf granite mlx_f32 mlxvlm mtplx cactus pi opencode1 opencode2 aider}; do
+for part in ${@:-llamacpp llamacpp_other ollama openblas node mlxlm model gguf granite mlx_f32 mlxvlm mtplx cactus pi opencode1 opencode2 aider claude codex qwen}; do
   recipe=$(declare -f "install_$part") || { echo "There is no part named $part. See $0." >&2; exit 2; }
   [ "$part" != granite ] || recipe+=$(cat "$HERE/granite_to_gguf.py")
   [ "$part" != mtplx ] || recipe+=$(cat "$HERE/mac_clock.py")

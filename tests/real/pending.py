@@ -35,6 +35,7 @@ SERVERS = ("benchtest/frameworks", "benchtest/models", "benchtest/orchestrator/s
 AGENTS = ("benchtest/harnesses", "hart", "tests/support/agent*.py")
 DRIVES = {
     "test_agents.py": AGENTS,
+    "test_vendor_agents.py": AGENTS,
     "test_findings.py": (*SERVERS, "benchtest/findings"),
     "test_bugfix.py": (*AGENTS, "benchtest/tasks/bugfix", "benchtest/tasks/repository"),
     "test_kv.py": ("benchtest/models",),

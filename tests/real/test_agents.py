@@ -44,11 +44,11 @@ def test_it_builds_a_page_and_leaves_the_users_settings_and_checkout_alone(
             (folder / name).write_text("{[ broken")
     before = contents(Path.home()), contents(checkout / ".git")
     with drills.proxy_trap(monkeypatch):
-        cell, requests = drills.builds_two_files(cli, home, harness_id, **entry)
+        cell, server = drills.builds_two_files(cli, home, harness_id, **entry)
     assert cell["recipe"]["harness_version"].startswith(VERSIONS[agent])
     assert cell["detail"]["overhead_chars"] > 2000
     assert (contents(Path.home()), contents(checkout / ".git")) == before
-    assert "Ishmael" not in str(requests)
+    assert "Ishmael" not in str(server.requests)
     assert sum(len(content or b"") for content in contents(home.harness_configs).values()) < 4096
 
 

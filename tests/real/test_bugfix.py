@@ -1,4 +1,4 @@
-"""The real pi and hart mend `bugfix` in their sandbox, told how by a scripted server."""
+"""Real agents mend `bugfix` in their sandbox, told how by a scripted server."""
 
 import pytest
 
@@ -9,7 +9,7 @@ from tests.support.scripted import ScriptedServer, says
 pytestmark = pytest.mark.real
 
 
-@pytest.mark.parametrize("agent", ["pi", "hart"])
+@pytest.mark.parametrize("agent", ["pi", "hart", "claude", "codex"])
 def test_it_solves_bugfix(agent, cli, home, real):
     replies = (
         writes("fix.patch", BUGFIX_DIFF.read_text()),

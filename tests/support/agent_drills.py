@@ -35,6 +35,7 @@ FAULTS = {
         400, {"error": {"code": 400, "message": _OVERFLOW, "type": "exceed_context_size_error"}}
     ),
 }
+_WRITES = {"aider": "edit", "claude": "Write", "codex": "patch", "qwen": "write_file"}
 
 
 def _tagged(home, harness_id, entry):
@@ -43,10 +44,10 @@ def _tagged(home, harness_id, entry):
     return running
 
 
-def builds_two_files(cli, home, harness_id, **entry):
+def builds_two_files(cli, home, harness_id, protocols=(), options=(), **entry):
     running = _tagged(home, harness_id, entry)
-    with ScriptedServer(*two_file_build(harness_id)) as server:
-        done = cli(*run_arguments(server, harness_id), "--temperature", "0.3", "--json")
+    with ScriptedServer(*two_file_build(harness_id), protocols=protocols) as server:
+        done = cli(*run_arguments(server, harness_id), *options, "--temperature", "0.3", "--json")
     (cell,) = json.loads(done.stdout)["cells"]
     calls, detail = len(server.requests), cell["detail"]
     assert (cell["status"], cell["error"], cell["recipe"]["confinement"]) == ("done", None, sandbox())
@@ -61,18 +62,14 @@ def builds_two_files(cli, home, harness_id, **entry):
     assert sum(cell["time"].values()) == pytest.approx(cell["wall_s"], abs=0.01)
 
     feed = (home.logs / "bench.log").read_text()
-    verb = "edit" if harness_id == "aider" else "write"
-    for line in (
-        "thinking: Two files will do.",
-        "chat: Here they are.",
-        f"tool: {verb} app.js",
-        "step: step 1: ",
-    ):
+    verb = _WRITES.get(harness_id, "write")
+    for line in ("chat: Here they are.", f"tool: {verb} app.js", "step: step 1: "):
         assert line in feed
+    assert ("thinking: Two files will do." in feed) == (harness_id != "codex")  # which prints only summaries
     assert f"{verb} index.html" in done.stderr
     assert SCRIPT in (home.root / cell["artifact"]).read_text()
     assert shown_by_browser(home.root / cell["artifact"]) == "built 42"
-    return cell, server.requests
+    return cell, server
 
 
 def meets_a_fault(cli, home, harness_id, fault, **entry):
@@ -112,7 +109,7 @@ def writes_outside_and_is_stopped(cli, home, harness_id, **entry):
     if harness_id != "aider":
         assert (home.root / cell["artifact"]).read_text().strip() == "<p>so far</p>"
         assert (cell["detail"]["tool_calls"], cell["detail"]["failed_tool_calls"]) == (3, 1)
-        assert "outside.txt" in server.requests[2]["messages"][-1]["content"]
+        assert "outside.txt" in str([m for m in server.requests[2]["messages"] if m["role"] == "tool"][-1])
 
 
 def run_to_the_cap(cli, home, cases):

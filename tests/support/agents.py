@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -126,18 +127,27 @@ def tool_named(request, *names):
 
 def writes(path, content, **counts):
     def reply(request):
-        name, parameters = tool_named(request, "write")
-        key = "filePath" if "filePath" in parameters else "path"
-        return calls_tools((name, {key: path, "content": content}), **counts)
+        name, parameters = tool_named(request, "write", "Write", "write_file", "exec_command")
+        if name == "exec_command":  # Codex has no other way
+            added = "".join(f"+{line}\n" for line in content.splitlines())
+            patch = f"*** Begin Patch\n*** Add File: {path}\n{added}*** End Patch"
+            return runs(f"apply_patch <<'END'\n{patch}\nEND", **counts)
+        key = next(key for key in ("filePath", "file_path", "path") if key in parameters)
+        # Qwen Code takes only absolute paths, and names its workspace in the prompt.
+        folder = re.search(r"/[\w/.-]+/work/[\w/-]+", str(request))[0] + "/" if name == "write_file" else ""
+        return calls_tools((name, {key: folder + path, "content": content}), **counts)
 
     return reply
 
 
 def runs(command, **counts):
     def reply(request):
-        name, parameters = tool_named(request, "bash", "shell", "run")
+        name, parameters = tool_named(
+            request, "bash", "shell", "run", "Bash", "run_shell_command", "exec_command"
+        )
         described = {"description": "a test"} if "description" in parameters else {}
-        return calls_tools((name, {"command": command, **described}), **counts)
+        key = "cmd" if "cmd" in parameters else "command"
+        return calls_tools((name, {key: command, **described}), **counts)
 
     return reply
 

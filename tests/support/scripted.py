@@ -89,12 +89,13 @@ class ScriptedServer(ThreadingTCPServer):  # HTTPServer's reverse DNS look-up ca
         key=None,
         chat_paths=("/chat/completions", "/messages"),
         protocols=(),
+        ctx_tokens=None,
     ):
         super().__init__(("127.0.0.1", port), _Handler)
         self.server_port = self.server_address[1]
         self.replies, self.models, self.key = replies, models, key
         self.requests, self.headers, self.chat_paths = [], [], chat_paths
-        self.protocols, self.originals = protocols, []
+        self.protocols, self.originals, self.ctx_tokens = protocols, [], ctx_tokens
         self.closing, self.lock = threading.Event(), threading.Lock()
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
 
@@ -155,7 +156,8 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
-        listed = {"object": "list", "data": [{"id": name, "object": "model"} for name in self.server.models]}
+        entry = {"object": "model", "max_model_len": self.server.ctx_tokens}
+        listed = {"object": "list", "data": [{"id": name, **entry} for name in self.server.models]}
         self.send_whole(
             Whole(200, listed) if self.path == "/v1/models" else Whole(404, {"error": "no route"})
         )

@@ -37,7 +37,16 @@ def test_everything_is_found_or_has_a_fix(cli, home, programs, monkeypatch):
     assert KEY not in json.dumps(report)
     servers = {entry["id"]: entry for entry in report["frameworks"]}
     assert servers.keys() == {*frameworks(Config()), "mine"} and "9222" in servers["llamacpp"]["version"]
-    assert {entry["id"] for entry in report["harnesses"]} >= {"pi", "opencode", "aider", "hart", "mine"}
+    assert {entry["id"] for entry in report["harnesses"]} >= {
+        "pi",
+        "opencode",
+        "aider",
+        "hart",
+        "claude",
+        "codex",
+        "qwen",
+        "mine",
+    }
     assert all(e["found"] or e["fix"] for e in (*servers.values(), *report["harnesses"], report["browser"]))
     assert report["confinement"]["method"] or report["confinement"]["fix"]
     hub, *empty = report["stores"]

@@ -3,7 +3,7 @@
 from benchtest.codec import Json
 from benchtest.harnesses.driver import MODEL_ALIAS, AgentSpec, Driver, Launch
 from benchtest.harnesses.narration import Narrator, json_events, target_of, token_counts
-from benchtest.harnesses.programs import Program, npm_version, numbers, reported_version
+from benchtest.harnesses.programs import Program, npm_version, numbers, old_node
 
 MIN_NODE = (22, 19)  # "engines" of pi 1.x, which crashes on Node 20
 _FLAGS = "--no-session --no-context-files --no-extensions --no-skills --no-prompt-templates --no-themes"
@@ -47,7 +47,7 @@ def _settings(spec: AgentSpec) -> Json:
     quarter = spec.ctx_tokens // 4
     return {
         "httpIdleTimeoutMs": 0,
-        "retry": {"provider": {"timeoutMs": round(spec.request_timeout_s * 1000)}},
+        "retry": {"provider": {"timeoutMs": spec.request_timeout_ms}},
         "compaction": {"reserveTokens": min(quarter, 16384), "keepRecentTokens": min(quarter, 20000)},
         "cacheWarming": "off",
         "enableInstallTelemetry": False,
@@ -87,12 +87,7 @@ def _on_reply(message: Json, narrator: Narrator) -> None:
 
 
 def _problem(program: Program) -> str | None:
-    if not program.argv[0].endswith("/node") or numbers(npm_version(program))[:1] == (0,):
-        return None
-    node = reported_version(program, program.argv[:1])
-    if node and numbers(node) < MIN_NODE:
-        return f"pi needs Node {'.'.join(map(str, MIN_NODE))} or later, and found {node}. Update Node first"
-    return None
+    return None if numbers(npm_version(program))[:1] == (0,) else old_node(program, "pi", MIN_NODE)
 
 
 PI = Driver(

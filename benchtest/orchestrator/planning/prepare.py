@@ -18,6 +18,7 @@ from benchtest.home import Home
 from benchtest.machine.facts import Install
 from benchtest.machine.sandbox import confinement
 from benchtest.orchestrator.planning import memory, standard
+from benchtest.orchestrator.planning.agent_context import context_warnings
 from benchtest.orchestrator.planning.inventory import Inventory
 from benchtest.orchestrator.planning.schedule import ScheduledCell, schedule
 from benchtest.orchestrator.planning.servers import resolve_judge, resolve_servers, with_servers
@@ -105,6 +106,7 @@ def prepare(
     if plan.standard:
         standard.check_cells(STANDARDS[plan.standard], live)
     plan = replace(plan, settings=_settled(plan.settings, config, ctx_tokens, live, warnings))
+    warnings += context_warnings(live, chosen, ctx_tokens, inventory, keys)
     _refuse_unreadable_inputs([cell.task for cell in live if not chosen[cell.harness][0].runs_commands])
     runs_agents = any(chosen[cell.harness][0].runs_commands for cell in live)
     runs_code = any(cell.task.info.runs_code for cell in live)
@@ -267,6 +269,8 @@ def _fingerprints(
         settings = inventory.config.harnesses.get(harness_id, HarnessConfig())
         prints[f"harnesses.{harness_id}.cmd"] = fingerprint(settings.cmd)
         prints[f"harnesses.{harness_id}.env"] = fingerprint(settings.env)
+        prints[f"harnesses.{harness_id}.files"] = fingerprint(settings.files)
+        prints[f"harnesses.{harness_id}.stdin"] = fingerprint(settings.stdin)
         prints[f"the version of {harness_id}"] = chosen[harness_id][1].version or ""
     for spec in (spec for spec in specs if not spec.endpoint):
         saved = encode(inventory.framework(spec.framework_id).config)

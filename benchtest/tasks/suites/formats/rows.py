@@ -24,9 +24,8 @@ CHOICE_COLUMNS = ("ABCDEF", "0123456")
 MAX_ROWS = 100_000
 # How far down the header may be, below a title or the details of an export.
 HEADER_ROWS = 20
-_SNIFFED_CHARS = (
-    6000  # of each of those lines, which keeps them all within the csv module's limit for a field
-)
+# Of each of those lines. Together they stay within the csv module's limit for a field.
+_SNIFFED_CHARS = 6000
 
 _STRAY_CHOICE = "stray choice"
 # By what a column holds, the names that it may have: in lower case, with _ between the words.
