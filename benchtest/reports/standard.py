@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from benchtest import units
 from benchtest.analysis.entry import Figure
@@ -24,7 +25,13 @@ SUSTAINED = Metric(
     lambda share: units.percent(share and round(share, 2)),
 )
 _QUESTIONS = Metric("works", "Questions right", "Of the short quality check.", units.percent)
-BESIDE_SESSION = (PP, TGS, _QUESTIONS, MEMORY)
+_OVER_DEPTHS = "speed in the sweep: the geometric mean over its depths."
+BESIDE_SESSION = (
+    replace(PP, label="Sweep PP", meaning=f"Prefill {_OVER_DEPTHS}"),
+    replace(TGS, label="Sweep TGS", meaning=f"Decode {_OVER_DEPTHS}"),
+    _QUESTIONS,
+    MEMORY,
+)
 
 
 def session_value(time_s: float | None, estimate: Estimate | None) -> Value:

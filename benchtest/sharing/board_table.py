@@ -16,12 +16,9 @@ _RUNS = Column("Runs", "Each contributor counts once, however many runs they sen
 
 def board_table(board: Board) -> Table:
     rows = board.rows
-    name, version, weights, settings = zip(*(row.samples[0].server for row in rows), strict=True)
+    *_, weights, settings = zip(*(row.samples[0].server for row in rows), strict=True)
     columns: list[Filled] = [
-        (
-            Column("Server", look="name"),
-            [{"text": n, "aside": v} for n, v in zip(name, version, strict=True)],
-        ),
+        words("Server", map(_name, rows), "name"),
         (SESSION_COLUMN, [session_value(row.time_s, row.estimate) for row in rows]),
         (_RUNS, [_runs(row) for row in rows]),
         words("Weights", weights),
@@ -35,11 +32,15 @@ def board_table(board: Board) -> Table:
     return table_of(board.work, columns, _sentence(board))
 
 
+def _name(row: Row) -> str:
+    return " ".join(filter(None, row.samples[0].server[:2]))
+
+
 def _sentence(board: Board) -> str:
     if own := [row for row in board.rows if row.samples[0].is_own]:
         return " ".join(_against_others(row, board) for row in own)
     first, *rest = board.rows
-    name = " ".join(filter(None, first.samples[0].server[:2]))
+    name = _name(first)
     if not rest:
         return f"Only {name} has been measured."
     lead = f"{units.times(rest[0].time_s / first.time_s)} as fast as the next"
@@ -65,7 +66,7 @@ def _runs(row: Row) -> Value:
     if row.samples[0].is_own:
         return {"text": "this run", "status": "leads"}
     count, names = len(row.samples), row.contributors
-    return {"text": f"{count:,}", "aside": f"by {names[0] if len(names) == 1 else f'{len(names):,} people'}"}
+    return {"text": f"{count:,}", "aside": f"by {names[0] if len(names) == 1 else f'{len(names):,} contributors'}"}
 
 
 def _notes(row: Row) -> str:
