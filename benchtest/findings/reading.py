@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 import statistics
 from collections.abc import Sequence
@@ -19,6 +20,8 @@ WHOLE_READ_SHARE = 0.6
 # What the new tokens of a turn may take beside a cold read's pace, and the depth that adds as much again.
 HIT_ALLOWANCE = 1.5
 DOUBLING_DEPTH_TOKENS = 16_000
+# The hits just shallower than a turn, which give the pace at its depth.
+NEARBY_HITS = 3
 # No server's fixed cost for a request is this long.
 LONGEST_FIXED_WAIT_S = 2.0
 # Prompts must differ by this much to show whether the waits grow with them.
@@ -104,9 +107,9 @@ def _by_timing(turns: Sequence[Turn], waits_s: dict[int, float]) -> dict[int, Re
     cold_s = first_s / first.tokens
     later = [(turn, wait_s) for turn, wait_s in timed if turn.known_tokens]
     quick = [(t, wait_s) for t, wait_s in later if wait_s < WHOLE_READ_SHARE * cold_s * t.tokens]
-    hits = [(t, wait_s) for t, wait_s in quick if not t.edit]
+    hits = sorted(((t, wait_s) for t, wait_s in quick if not t.edit), key=lambda pair: pair[0].tokens)
     # The first prompt may itself have been cached in part, and then the hits give the truer pace.
-    warm_s = sum(wait_s for _, wait_s in hits) / max(1, sum(t.tokens - t.known_tokens for t, _ in hits))
+    usual_s = _pace_s(hits)
     slow_s = [wait_s / turn.tokens for turn, wait_s in later]
     is_always_cold = (
         not hits
@@ -117,6 +120,9 @@ def _by_timing(turns: Sequence[Turn], waits_s: dict[int, float]) -> dict[int, Re
     def reading(turn: Turn, wait_s: float) -> Reading:
         new, at_cold_pace = turn.tokens - turn.known_tokens, wait_s / cold_s
         allowance = HIT_ALLOWANCE + turn.known_tokens / DOUBLING_DEPTH_TOKENS
+        # On a processor, reading at 6,000 tokens deep can be six times slower than at the start.
+        at = bisect.bisect(hits, turn.tokens, key=lambda pair: pair[0].tokens)
+        warm_s = max(usual_s, _pace_s(hits[max(0, at - NEARBY_HITS) : at]))
         could_be_hit = wait_s <= max(allowance * cold_s, HIT_ALLOWANCE * warm_s) * (
             turn.tokens - turn.cacheable_tokens
         )
@@ -132,6 +138,11 @@ def _by_timing(turns: Sequence[Turn], waits_s: dict[int, float]) -> dict[int, Re
         return Reading(read, wait_s, not is_counted, 0 if is_counted else COMMON_BLOCK_TOKENS)
 
     return {turn.call.index: reading(turn, wait_s) for turn, wait_s in timed}
+
+
+def _pace_s(hits: Sequence[tuple[Turn, float]]) -> float:
+    """For each new token."""
+    return sum(wait_s for _, wait_s in hits) / max(1, sum(t.tokens - t.known_tokens for t, _ in hits))
 
 
 def _waits_are_reading(timed: Sequence[tuple[Turn, float]]) -> bool:

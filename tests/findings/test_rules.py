@@ -26,6 +26,7 @@ SCHEMA = {
     },
     "required": ["path"],
 }
+DEEPENING = [(0, 3), (1, 1.8), (2, 2.5), (3, 3.4), (4, 4.4), (5, 5.4), (6, 6.6), (7, 7.7), (8, 9), (10, 21)]
 REQUEST = {"tools": [{"type": "function", "function": {"name": "read", "parameters": SCHEMA}}]}
 
 
@@ -69,6 +70,8 @@ def test_a_miss_is_inferred_from_timing_and_says_so():
 @pytest.mark.parametrize(
     "steps",
     [
+        # Reading slows with depth, so at the first prompt's pace the last hit looks like a miss.
+        [(talk(n, SYSTEM[:3000]), None, wait_s) for n, wait_s in DEEPENING],
         [(talk(n), None, 0.6) for n in range(5)],  # a distant server's fixed wait
         [(talk(n), None, 1.5 if n else 0.1) for n in range(5)],  # the first prompt was already cached
         [(talk(n), (2000 + 300 * n) // 2048 * 2048 * (n > 1), 3) for n in range(9)],  # large blocks
