@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from benchtest.records.details import ReplayDetail
 from benchtest.records.run import Call, Cell, RateSource, ServerTimings, TimeSplit
 
 # A sweep's parallel streams share the processor, so their rates say nothing about a single stream's.
@@ -73,7 +74,12 @@ def flags_of_calls(cell: Cell) -> list[str]:
         tokens = sum(call.output_tokens for call in cell.calls if slug in call.flags)
         return tokens > MINOR_SHARE * (cell.output_tokens or 0)
 
-    return [*filter(is_widespread, ("estimated", "looping")), *(slug for slug in _CALL_FLAGS if slug in seen)]
+    # A replay's work is fixed, so there a loop can flatter nothing but speculation.
+    is_plain = cell.recipe.speculation is False or cell.recipe.reported.get("speculation") == "off"
+    spoilers = (
+        ("estimated",) if is_plain and isinstance(cell.detail, ReplayDetail) else ("estimated", "looping")
+    )
+    return [*filter(is_widespread, spoilers), *(slug for slug in _CALL_FLAGS if slug in seen)]
 
 
 def decode_rate(calls: Sequence[Call]) -> float | None:

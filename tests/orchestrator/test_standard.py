@@ -9,6 +9,7 @@ import pytest
 from benchtest.analysis.standard import results
 from benchtest.analysis.standing import standings_of
 from benchtest.codec import encode
+from benchtest.records.figures import flags_of_calls
 from benchtest.records.standards import FREE_SETTINGS, STANDARDS, TASKS, TIERS, tier_for
 from benchtest.store.run_files import save_run
 from benchtest.tasks.base import TaskSource, fingerprint
@@ -128,6 +129,16 @@ def test_sustained_speed_counts_the_throttled_sessions_that_the_headline_leaves_
     assert (result.time_s, result.sustained) == (61, 0.75)
     for other in (standard_run({"omlx": [60]}), standard_run({"omlx": [60, 900]}, flags=[(), ("slept",)])):
         assert results(other, standings_of(other))[0].sustained is None
+
+
+@pytest.mark.parametrize(("speculation", "is_flagged"), [(False, False), (True, True), (None, True)])
+def test_a_loop_voids_a_session_only_where_speculation_could_gain_from_it(speculation, is_flagged):
+    session, sweep, _ = standard_run({"omlx": [60]}, speculation=speculation).cells
+    looped = [
+        replace(c, calls=tuple(replace(call, flags=("looping",)) for call in c.calls))
+        for c in (session, sweep)
+    ]
+    assert ["looping" in flags_of_calls(cell) for cell in looped] == [is_flagged, True]
 
 
 def test_the_card_and_the_lines_keep_names_as_text(cli, home, tmp_path):
