@@ -1,23 +1,24 @@
 """Follows a run in the terminal: progress on stderr, the result on stdout."""
 
+import contextlib
 import signal
-import sys
 from collections.abc import Callable
 
-from benchtest import units
 from benchtest.analysis.standing import standings_of
+from benchtest.cli.live import LiveView
 from benchtest.cli.main import EXIT_FAILED, EXIT_INTERRUPTED
 from benchtest.cli.output import print_json, say, show, show_table
+from benchtest.cli.terminal import terminal
 from benchtest.orchestrator.bench import Bench
-from benchtest.orchestrator.events import FeedLine, Progress
+from benchtest.orchestrator.events import FeedLine
 from benchtest.records.run import Run, latest_attempts
 from benchtest.reports.intervals import text_lines
 from benchtest.reports.sections import sections_of, suite_tables, unsettled
 from benchtest.reports.standard import standard_tables
 
-_REFRESH_S = 0.1
+REFRESH_S = 0.1
 _NARRATION_CHARS = 200
-_CLEAR_LINE = "\r\x1b[K"
+_LASTING = ("info", "warning", "error")
 
 
 Client = Callable[[str, list[int]], None]
@@ -56,46 +57,40 @@ def follow(bench: Bench, begin: Callable[[], str], as_json: bool, client: Client
 
 
 def _narrate(bench: Bench, signals: list[int], client: Client | None) -> None:
-    seq, is_over, is_terminal = 0, False, sys.stderr.isatty()
-    while not is_over:
-        is_over = bench.wait(_REFRESH_S)
-        while signals:
-            if signals.pop() == signal.SIGUSR1:
-                bench.pause(not bench.events.progress.pause_requested)
-                say("Pausing after this cell." if bench.events.progress.pause_requested else "Going on.")
-            else:
+    seq, is_over = 0, False
+    # A client has the terminal to itself.
+    with contextlib.nullcontext() if client else terminal() as screen:
+        view, tell = screen and LiveView(bench, screen), screen.say if screen else say
+        while not is_over:
+            is_over = bench.wait(REFRESH_S)
+            while signals:
+                if signals.pop() != signal.SIGUSR1:
+                    bench.stop()
+                elif view:
+                    view.is_pausing = not view.is_pausing
+                else:
+                    bench.pause(not bench.events.progress.pause_requested)
+                    say("Pausing after this cell." if bench.events.progress.pause_requested else "Going on.")
+            if update := bench.events.since(seq, 0):
+                seq = update.seq
+                for line in update.feed:
+                    if view:
+                        view.activity = "" if line.kind in _LASTING else _feed_text(line)
+                    if not view or line.kind in _LASTING:
+                        tell(_feed_text(line))
+                if client and update.progress.base_url:
+                    client(update.progress.base_url, signals)
+                    client = None
+                    bench.stop()
+            if view and not is_over and view.refresh():
                 bench.stop()
-        if update := bench.events.since(seq, 0):
-            seq = update.seq
-            sys.stderr.write(_CLEAR_LINE if is_terminal else "")
-            for line in update.feed:
-                say(_feed_text(line))
-            if client and update.progress.base_url:
-                client(update.progress.base_url, signals)
-                client = None
-                bench.stop()
-            elif is_terminal and not is_over:
-                print(status_line(update.progress), end="", file=sys.stderr, flush=True)
 
 
 def _feed_text(line: FeedLine) -> str:
     place = f"[{line.cell}] " if line.cell else ""
-    if line.kind in ("info", "warning", "error"):
+    if line.kind in _LASTING:
         return f"{place}{'' if line.kind == 'info' else line.kind + ': '}{line.text}"
     return f"{place}  {line.kind}: {' '.join(line.text.split())[:_NARRATION_CHARS]}"
-
-
-def status_line(progress: Progress) -> str:
-    parts = [f"{progress.done}/{progress.total} cells", progress.phase]
-    if progress.base_url:
-        parts = ["recording", "Ctrl-C ends it"]
-    if progress.live_tps:
-        parts.append(f"~{progress.live_tps:.0f} tok/s")
-    if progress.memory_bytes:
-        parts.append(units.size(progress.memory_bytes))
-    if progress.time_left_s and not progress.base_url:
-        parts.append(f"about {units.duration(progress.time_left_s)} left")
-    return " · ".join(parts)
 
 
 def _show_result(run: Run) -> None:

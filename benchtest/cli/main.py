@@ -18,42 +18,62 @@ _LISTINGS = ("runs", "models", "report")
 # Linux's default. A Mac's is 256, and each call through the meter holds three.
 MIN_OPEN_FILES = 1024
 
-COMMANDS = (
-    ("serve", "open the dashboard"),
-    ("doctor", "say what is installed, what is missing and how to fix it"),
-    ("starter", "install a small engine and model to start with"),
-    ("models", "list the downloaded models and whether they fit"),
-    ("run", "run a benchmark without the dashboard"),
-    ("resume", "finish an interrupted run, or run its failed cells again"),
-    ("record", "measure your own work with any client, and keep it to replay"),
-    ("tune", "find a server's quickest options, and keep them"),
-    ("new-task", "cut tasks from a git repository of your own"),
-    ("check", "score an artifact"),
-    ("runs", "list, label or delete past runs"),
-    ("compare", "say what improved or regressed between two runs"),
-    ("explain", "say why an agent was slow, or its tool calls failed"),
-    ("report", "export a run as HTML, Markdown, CSV or JSON"),
-    ("share", "prepare runs for community-results/"),
-    ("validate", "check a folder of shared results"),
-    ("site", "build the public table from shared results"),
-    ("mcp", "let a coding agent drive benchtest, over the Model Context Protocol"),
-    ("selfcheck", "measure the meter against a known speed"),
-    ("releases", "look for newer framework versions"),
-)
+GROUPS = {
+    "Get ready": {
+        "doctor": "say what is installed, what is missing and how to fix it",
+        "starter": "install a small engine and model to start with",
+        "models": "list the downloaded models and whether they fit",
+        "releases": "look for newer framework versions",
+        "selfcheck": "measure the meter against a known speed",
+    },
+    "Measure": {
+        "serve": "open the dashboard",
+        "run": "run a benchmark without the dashboard",
+        "resume": "finish an interrupted run, or run its failed cells again",
+        "tune": "find a server's quickest options, and keep them",
+        "mcp": "let a coding agent drive benchtest, over the Model Context Protocol",
+    },
+    "Use your own work": {
+        "record": "measure your own work with any client, and keep it to replay",
+        "new-task": "cut tasks from a git repository of your own",
+        "check": "score an artifact",
+    },
+    "Read the results": {
+        "runs": "list, label or delete past runs",
+        "explain": "say why an agent was slow, or its tool calls failed",
+        "compare": "say what improved or regressed between two runs",
+        "report": "export a run as HTML, Markdown, CSV or JSON",
+    },
+    "Share them": {
+        "share": "prepare runs for community-results/",
+        "validate": "check a folder of shared results",
+        "site": "build the public table from shared results",
+    },
+}
+COMMANDS = tuple(command for group in GROUPS.values() for command in group.items())
 
 
 def build_parser(command: str | None) -> argparse.ArgumentParser:
     """Only `command`'s module is imported, which keeps `--help` quick."""
+    groups = (
+        "\n".join((f"{title}:", *(f"  {name:<10} {summary}" for name, summary in group.items())))
+        for title, group in GROUPS.items()
+    )
+    question = "Which framework should serve this model, and does the agent harness change\nthe outcome?"
     parser = argparse.ArgumentParser(
         prog="benchtest",
-        description="Which framework should serve this model, and does the agent harness change the outcome?",
-        epilog="BENCHTEST_HOME names the data folder. Exit status: 0 fine, 1 a cell or check failed, "
+        usage="%(prog)s COMMAND [--help] ...",
+        description="\n\n".join((question, *groups)),
+        epilog="BENCHTEST_HOME names the data folder. Exit status: 0 fine, 1 a cell or check\nfailed, "
         "2 bad input, 130 interrupted, 141 its output was closed.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"benchtest {__version__}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(
+        dest="command", metavar="COMMAND", required=True, prog="benchtest", help=argparse.SUPPRESS
+    )
     for name, summary in COMMANDS:
-        subparser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        subparser = commands.add_parser(name, description=summary, allow_abbrev=False)
         if name == command:
             module = importlib.import_module(f"benchtest.cli.{name.replace('-', '_')}")
             module.add_arguments(subparser)

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 from urllib.parse import quote
 
 from benchtest import units
-from benchtest.cli.follow import status_line
+from benchtest.cli.live import status_line
 from benchtest.cli.mcp_reading import read_comparison, read_findings, read_history, read_result
 from benchtest.codec import Json
 from benchtest.errors import InputError

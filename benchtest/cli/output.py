@@ -17,14 +17,18 @@ if TYPE_CHECKING:  # every command prints, and few need the analysis
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub("", text)
+
+
 def show(text: str = "") -> None:
     """A command's result, on stdout."""
-    print(_UNPRINTABLE.sub("", text))
+    print(printable(text))
 
 
 def say(text: str) -> None:
     """Progress and problems, on stderr."""
-    print(_UNPRINTABLE.sub("", text), file=sys.stderr, flush=True)
+    print(printable(text), file=sys.stderr, flush=True)
 
 
 def agrees(question: str) -> bool:

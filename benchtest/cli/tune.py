@@ -2,11 +2,15 @@
 
 import argparse
 import signal
+from concurrent.futures import ThreadPoolExecutor, wait
 
 from benchtest.cancel import Cancel
+from benchtest.cli.follow import REFRESH_S
+from benchtest.cli.live import LiveView
 from benchtest.cli.main import EXIT_INTERRUPTED
 from benchtest.cli.output import print_json, say, show, show_table
 from benchtest.cli.run import parse_option
+from benchtest.cli.terminal import terminal
 from benchtest.errors import InputError
 from benchtest.home import Home
 from benchtest.orchestrator.bench import Bench
@@ -50,7 +54,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
         if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # as nohup leaves it
             signal.signal(number, lambda *_: stop.set("stopped"))
     try:
-        tuning = job.run(bench, bench.start, say, stop)
+        tuning = _watched(job, bench, stop)
     except StoppedError as error:
         say(str(error))
         if args.json:
@@ -60,6 +64,19 @@ def run(args: argparse.Namespace, home: Home) -> int:
         bench.close()
     print_json(tuning) if args.json else _show(tuning)
     return 0
+
+
+def _watched(job: TuneJob, bench: Bench, stop: Cancel) -> Tuning:
+    with ThreadPoolExecutor(1) as pool, terminal() as screen:
+        tuning = pool.submit(job.run, bench, bench.start, screen.say if screen else say, stop)
+        view = screen and LiveView(bench, screen)
+        try:
+            while not wait([tuning], REFRESH_S).done:
+                if view and view.refresh():
+                    stop.set("stopped")
+        finally:
+            stop.set("stopped")  # if the terminal has gone
+    return tuning.result()
 
 
 def _request(args: argparse.Namespace) -> TuneRequest:

@@ -81,6 +81,8 @@ class Events:
         self._changed = threading.Condition()
         self._seq = self._tail_seq = 1
         self.progress = Progress()
+        self.paused_s = 0.0
+        """Over all the runs so far."""
         self._feed: collections.deque[FeedLine] = collections.deque(maxlen=FEED_LINES)
         self._tail = ""
         self.log = logging.Logger("benchtest")

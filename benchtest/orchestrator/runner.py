@@ -45,6 +45,7 @@ from benchtest.tasks.rescoring import renewed
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG)
 _JUDGE_TIMEOUT_S = 600
+_REST_STEP_S = 0.1
 
 
 class Runner:
@@ -159,9 +160,10 @@ class Runner:
             phase = "paused" if self.paused else "cooling"
             if phase == "paused":
                 self._serving.close()  # people pause to get their machine back
+                self._events.paused_s += _REST_STEP_S
             if phase != self._events.progress.phase:
                 self._events.update(phase=phase, cell=None, memory_bytes=None)
-            self.stop.wait(0.1)
+            self.stop.wait(_REST_STEP_S)
 
     def _attempt(self, scheduled: ScheduledCell, attempt: int) -> Cell | None:
         """None when Stop came before there was anything to record."""

@@ -66,7 +66,10 @@ def _runs(row: Row) -> Value:
     if row.samples[0].is_own:
         return {"text": "this run", "status": "leads"}
     count, names = len(row.samples), row.contributors
-    return {"text": f"{count:,}", "aside": f"by {names[0] if len(names) == 1 else f'{len(names):,} contributors'}"}
+    return {
+        "text": f"{count:,}",
+        "aside": f"by {names[0] if len(names) == 1 else f'{len(names):,} contributors'}",
+    }
 
 
 def _notes(row: Row) -> str:

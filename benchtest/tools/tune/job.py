@@ -88,7 +88,9 @@ class TuneJob:
         """`start` begins a run on `bench`."""
         request, spec, key = self._request, self._spec, tuning_key(self._spec)
         carry_out = functools.partial(_carry_out, bench, start, say, stop)
-        tuner = Tuner(self._prepared.plan, request.budget_s, carry_out, time.monotonic)
+        tuner = Tuner(
+            self._prepared.plan, request.budget_s, carry_out, lambda: time.monotonic() - bench.events.paused_s
+        )
         tuning = Tuning(
             framework=spec.framework_id,
             model=spec.model_ref,
