@@ -25,6 +25,7 @@ _UNTIMED_LABELS = (CONCURRENT_LABEL, UNTIMED_LABEL)
 
 _Covered = tuple[float | None, float | None]
 """A rate, and the share of the tokens that it rests on."""
+_Sourced = tuple[float | None, float | None, RateSource]
 
 
 def with_figures(cell: Cell) -> Cell:
@@ -40,7 +41,7 @@ def with_figures(cell: Cell) -> Cell:
     reports_cache = any(call.cached_tokens is not None for call in counted)
     reports_cache &= not any("cache-misreported" in call.flags for call in counted)
     cached_tokens = sum(call.cached_tokens or 0 for call in counted) if reports_cache else None
-    tgs, tgs_coverage, tgs_source = _better(timed, lambda calls: _decoding(calls, output_tokens))
+    tgs, tgs_coverage, tgs_source = best_decoding(timed, output_tokens)
     to_read = sum(map(_to_read, counted))
     pp, pp_coverage, pp_source = _better(timed, lambda calls: _prefilling(calls, to_read))
     cell = replace(
@@ -96,6 +97,10 @@ def decode_coverage(calls: Sequence[Call]) -> float | None:
     return _decoding(calls, sum(call.output_tokens for call in calls))[1]
 
 
+def best_decoding(calls: Sequence[Call], output_tokens: int | None) -> _Sourced:
+    return _better(calls, lambda own: _decoding(own, output_tokens))
+
+
 def is_thin(coverage: float | None) -> bool:
     return coverage is not None and coverage < THIN_COVERAGE
 
@@ -136,9 +141,7 @@ def _to_read(call: Call) -> int:
     return (call.prompt_tokens or 0) if call.new_tokens is None else call.new_tokens
 
 
-def _better(
-    calls: Sequence[Call], rate: Callable[[Sequence[Call]], _Covered]
-) -> tuple[float | None, float | None, RateSource]:
+def _better(calls: Sequence[Call], rate: Callable[[Sequence[Call]], _Covered]) -> _Sourced:
     """The server's figure stands in only for one that is missing or thin, and only if it covers more."""
     measured = rate(calls)
     if not measured[0] or is_thin(measured[1]):

@@ -13,7 +13,7 @@ from benchtest.codec import suggest
 from benchtest.errors import InputError
 from benchtest.meter.trace import TRACE_NAME, read_trace
 from benchtest.records.details import ReplayDetail
-from benchtest.records.figures import decode_coverage, decode_rate, is_thin
+from benchtest.records.figures import best_decoding, is_thin
 from benchtest.records.run import Call, Cell, Failure
 from benchtest.store.run_files import load_run
 from benchtest.tasks.base import Outcome, Session, TaskInfo, TaskSource, fingerprint
@@ -120,15 +120,13 @@ class ReplayTask:
 
 def _timed(detail: ReplayDetail, calls: Sequence[Call], turns: Sequence[Turn]) -> ReplayDetail:
     missing = [max(0, old.output_tokens - new.output_tokens) for new, old in zip(calls, turns, strict=True)]
-    tgs = decode_rate(calls)
+    tgs, coverage, _ = best_decoding(calls, sum(call.output_tokens for call in calls))
     prefill_s = sum(call.ttft_s or 0 for call in calls)
     detail = replace(detail, prefill_s=round(prefill_s, 6), scaled_calls=sum(map(bool, missing)))
     decode_s = sum(call.decode_s or 0 for call in calls)
     calling_s = sum(call.duration_s for call in calls)
     scaled_s = sum(missing) / tgs if tgs else 0
-    if any(missing) and (
-        not tgs or (is_thin(decode_coverage(calls)) and scaled_s > _MAX_THIN_CHARGE * calling_s)
-    ):
+    if any(missing) and (not tgs or (is_thin(coverage) and scaled_s > _MAX_THIN_CHARGE * calling_s)):
         return detail
     return replace(
         detail,

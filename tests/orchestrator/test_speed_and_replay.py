@@ -103,6 +103,18 @@ def test_a_replay_sends_the_recorded_history_and_scales_short_replies(run_plan, 
         )
 
 
+def test_a_reply_that_was_held_back_is_scaled_by_the_servers_own_rate(run_plan):
+    with ScriptedServer(says(prose("long", 8000), gap_s=0)) as original:
+        recorded = run_plan(endpoints=[original.url])
+    counts = usage(500, 41) | {
+        "timings": {"prompt_ms": 100, "predicted_ms": 400, "predicted_per_second": 100}
+    }
+    with ScriptedServer([0.5, chunk(content=prose("short", 160)), chunk("stop"), counts, DONE]) as server:
+        (cell,) = run_plan(endpoints=[server.url], tasks=[f"replay:{recorded.id}/c001"]).cells
+    assert cell.tgs_source == "server" and cell.detail.same_work_s
+    assert cell.detail.scaled_s == pytest.approx((recorded.cells[0].output_tokens - 41) / cell.tgs)
+
+
 def test_a_replay_is_not_scaled_by_a_thin_rate(run_plan):
     with ScriptedServer(says(prose("long", 8000), gap_s=0)) as original:
         task = f"replay:{run_plan(endpoints=[original.url]).id}/c001"

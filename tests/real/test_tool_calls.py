@@ -107,5 +107,5 @@ def test_an_agents_session_is_recorded_on_one_server_and_replayed_on_both(cli, t
     assert cell["status"] == "done" and cell["calls"][0]["tools_offered"] and cell["pp"], done.stderr
     chosen = (f"--framework={name}={WEIGHTS}" for name in SERVERS)
     for replay in cli.json("run", *chosen, "--ctx=4096", "--task=replay:mine")["cells"]:
-        assert replay["detail"]["requests"] == len(cell["calls"])
+        assert replay["detail"]["requests"] == len(cell["calls"]) and replay["detail"]["same_work_s"]
         assert replay["prompt_tokens"] == pytest.approx(cell["prompt_tokens"], rel=0.2)

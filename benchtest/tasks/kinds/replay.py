@@ -70,9 +70,7 @@ _FIGURES = (
     time_metric("decode_s", "Decode", "From each first token to the last, with the scaled time."),
     Metric("read_tokens", "Tokens read", "Prompt tokens that were not served from cache."),
     Metric("original_read_tokens", "Originally", "What the recorded cell's server had to read."),
-    Metric(
-        "scaled_calls", "Replies scaled", "They ended early, and the rest is charged at the measured rate."
-    ),
+    Metric("scaled_calls", "Replies scaled", "They ended early, and the rest is charged at the decode rate."),
     time_metric("scaled_s", "Scaled time", "The part of Decode that was charged and not measured."),
 )
 
