@@ -13,6 +13,7 @@ import pytest
 from benchtest import __version__
 from benchtest.config import Config, load_config
 from benchtest.machine.child import Child
+from tests.support.agents import sandbox
 from tests.support.system import ROOT, eventually, free_port
 
 SOURCES = "benchtest hart results index.html README.md LICENSE pyproject.toml .gitignore"
@@ -112,6 +113,9 @@ def test_a_wheel_from_a_git_url_is_whole_needs_nothing_and_runs_anywhere(clone, 
     assert next(entry for entry in report["harnesses"] if entry["id"] == "hart")["found"]
     with Child([str(command), "serve", "--no-browser", "--port", str(port)], cwd=Path(os.sep)):
         assert b"Run Benchmark" in eventually(lambda: page(port))
+    sandbox()
+    diff = site / "benchtest/tasks/bugfix/solution.diff"
+    assert "Works: 16/16" in run(command, "check", diff, "--task", "bugfix", cwd=os.sep).stdout
 
 
 def page(port):

@@ -1,10 +1,13 @@
-"""What a run's suites say together, as tables."""
+"""What a run's suites, or its repository tasks, say together, as tables."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 from benchtest import units
 from benchtest.analysis.pass_rates import Score
 from benchtest.analysis.quality import CategoryScore, ModelQuality, Quality
+from benchtest.analysis.solved import Solved
 from benchtest.reports.table import Column, Filled, Table, Value, table_of, words
 from benchtest.text import listed
 
@@ -32,6 +35,16 @@ def quality_tables(quality: Quality) -> list[Table]:
         table_of("Recommendations", advice),
     ]
     return [table for table in tables if table.rows]
+
+
+def solved_tables(rows: Sequence[Solved]) -> list[Table]:
+    columns = [
+        words("Contestant", (row.name for row in rows), "name"),
+        (Column("Solved", look="number"), [_score(row.score) for row in rows]),
+        words("Mean works", (units.percent(row.works) for row in rows), "number"),
+    ]
+    note = "Tasks with full marks, out of those that every contestant was scored on, with 95% intervals."
+    return [table_of("Repository tasks together", columns, note)] if rows else []
 
 
 def _model(model: ModelQuality) -> Filled:

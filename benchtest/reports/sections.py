@@ -10,6 +10,7 @@ from benchtest import units
 from benchtest.analysis.groups import sound_cells
 from benchtest.analysis.names import harness_name
 from benchtest.analysis.quality import quality
+from benchtest.analysis.solved import solved
 from benchtest.analysis.standing import Standing
 from benchtest.records.flags import FLAGS
 from benchtest.records.machines import describe, served_elsewhere
@@ -17,7 +18,7 @@ from benchtest.records.run import Cell, Run, Verdict
 from benchtest.reports.charts import Chart, Colours, charts
 from benchtest.reports.findings import every_finding_table, findings_table
 from benchtest.reports.intervals import effect_charts, narrowing_charts
-from benchtest.reports.quality_table import quality_tables
+from benchtest.reports.quality_table import quality_tables, solved_tables
 from benchtest.reports.results import breakdown_table, cell_table, standing_table
 from benchtest.reports.table import Table, table_of, words
 from benchtest.text import grouped, listed
@@ -81,7 +82,8 @@ def colours(run: Run) -> Colours:
 
 
 def suite_tables(standings: Sequence[Standing]) -> list[Table]:
-    return quality_tables(found) if (found := quality(standings)) else []
+    of_suites = quality_tables(found) if (found := quality(standings)) else []
+    return [*of_suites, *solved_tables(solved(standings))]
 
 
 def title(run: Run) -> str:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from benchtest.grading.structure import parse_python
 from benchtest.tasks.repository.git import LINK, SUBMODULE, File, Files, Store, Tree, changed, taking
+from benchtest.tasks.repository.project import is_inside
 from benchtest.tasks.repository.roles import Roles
 from benchtest.text import clipped, listed
 
@@ -67,7 +68,10 @@ def _of_commit(history: Store, commit: str, parent: str, *, roles: Roles) -> Ite
     code = [name for name in others if not _PROSE.search(name)]
     start = taking(before, [name for name in protected if name not in after], after)
     code_diff = history.diff(start, taking(start, code, after))
-    if not code or len(re.findall(rb"(?m)^[-+]", code_diff)) > MAX_CODE_LINES:
+    if (
+        not (code and all(map(is_inside, names)))
+        or len(re.findall(rb"(?m)^[-+]", code_diff)) > MAX_CODE_LINES
+    ):
         return
     tests = {name: history.file(after[name]) for name in protected if name in after}
     said = history.git("log", "-1", "--format=%B", commit).decode(errors="replace")

@@ -48,6 +48,7 @@ def launch(spec: AgentSpec) -> Launch:
             "OPENAI_API_KEY": "none",
             "LITELLM_LOCAL_MODEL_COST_MAP": "True",
             "PYTHONUNBUFFERED": "1",
+            "PYTHONPATH": "",  # a repository task's packages must not stand in for aider's own
             "BROWSER": "true",  # --yes-always opens a help page when a reply hits the output cap
             "COLUMNS": "2000",
         },

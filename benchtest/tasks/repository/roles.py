@@ -23,8 +23,8 @@ _RUNNER = re.compile(
     | cmakelists\.txt | rakefile | \.rspec | phpunit\.xml[^/]*)$"""
 )
 # A new module of such a name would be imported in place of the real one.
-_PYTHON_MODULE = re.compile(r"(?:src/|lib/)?(\w+)(?:\.py|/__(?:init|main)__\.py)")
-_PYTHON_RUNNERS = ("pytest", "_pytest", "pluggy", "iniconfig", "nose2", "coverage", "tox")
+_PYTHON_MODULE = re.compile(r"(src/|lib/)?(\w+)(?:\.py|/__(?:init|main)__\.py)")
+_PYTHON_RUNNERS = ("pytest", "_pytest", "pluggy", "iniconfig", "nose2", "coverage", "tox", "unittest")
 _SCRIPT = re.compile(r"(?:(?:^|[;&|(]\s*)(?=\S*/)|\b(?:sh|bash|python[\d.]*|node|ruby|perl) +)([\w./-]+)")
 
 
@@ -49,7 +49,9 @@ class Roles:
 
     def is_runner(self, name: str, is_new: bool) -> bool:
         module = _PYTHON_MODULE.fullmatch(name) if is_new else None
-        is_shadow = module and (module[1] in sys.stdlib_module_names or module[1] in _PYTHON_RUNNERS)
+        is_shadow = module and (
+            module[2] in _PYTHON_RUNNERS or (module[2] in sys.stdlib_module_names and not module[1])
+        )
         is_borrowed = any(f"{name}/".startswith(f"{path}/") for path in self.borrowed)
         return bool(is_shadow or is_borrowed or _RUNNER.search(name))
 

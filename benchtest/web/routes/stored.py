@@ -10,6 +10,7 @@ from pathlib import Path
 from benchtest.analysis.compare import Comparison, compare
 from benchtest.analysis.groups import curves, groups
 from benchtest.analysis.quality import quality
+from benchtest.analysis.solved import solved
 from benchtest.analysis.standing import standings_of
 from benchtest.errors import InputError, NotFoundError
 from benchtest.findings.examine import with_findings
@@ -24,7 +25,7 @@ from benchtest.records.machines import served_elsewhere
 from benchtest.records.metrics import METRICS, TIME_PARTS
 from benchtest.records.run import Cell, Run, latest_attempts
 from benchtest.reports.export import MEDIA_TYPES, export
-from benchtest.reports.quality_table import quality_tables
+from benchtest.reports.quality_table import quality_tables, solved_tables
 from benchtest.reports.results import breakdown_table, cell_figures, cell_table, changes_table
 from benchtest.reports.sections import colours, sections_of, unsettled
 from benchtest.reports.standard import standard_tables
@@ -63,7 +64,7 @@ def get_view(home: Home, request: Request) -> object:
         "quality": suites,
         "standard_tables": standard_tables(run, standings),
         "sections": sections_of(run, standings),
-        "suite_tables": quality_tables(suites) if suites else (),
+        "suite_tables": [*(quality_tables(suites) if suites else ()), *solved_tables(solved(standings))],
         "cell_table": cell_table(run.cells, colours(run)),
         "unsettled": unsettled(run),
         "cautions": served_elsewhere(run),
