@@ -14,26 +14,31 @@ OUTPUTS = {
         {"tests/test_a.py::test_x[c - d]"},
     ),
     "pytest -v": (
-        "test_a.py::test_x PASSED   [ 33%]\ntest_a.py::test_y FAILED [ 66%]\ntest_a.py::test_z SKIPPED [100%]",
+        "test_a.py::test_x PASSED   [ 33%]\ntest_a.py::test_y FAILED [ 66%]\n"
+        "test_a.py::test_z SKIPPED [100%]",
         {"test_a.py::test_x"},
         {"test_a.py::test_y"},
     ),
     "unittest": (
         "test_a (m.C) ... ok\ntest_b (m.C.test_b)\nSays why. ... ok\ntest_c (m.C.test_c) ... printed\nok\n"
-        "test_d (m.C.test_d) ... skipped 'not ok'\ntest_e (m.C.test_e) ... \n  test_e (m.C.test_e) (n=1) ... FAIL\n"
-        "test_f (m.C.test_f) ... no line endok\n\n======\nFAIL: test_e (m.C.test_e) (n=1)\n-----\nRan 6 tests",
+        "test_d (m.C.test_d) ... skipped 'not ok'\ntest_e (m.C.test_e) ... \n"
+        "  test_e (m.C.test_e) (n=1) ... FAIL\n"
+        "test_f (m.C.test_f) ... no line endok\n\n======\n"
+        "FAIL: test_e (m.C.test_e) (n=1)\n-----\nRan 6 tests",
         {"m.C.test_a", "m.C.test_b", "m.C.test_c", "m.C.test_f"},
         {"m.C.test_e"},
     ),
     "go": (
-        "--- FAIL: TestA (0.00s)\n    --- PASS: TestA/one (0.00s)\n--- SKIP: TestB (0.00s)\nFAIL\nFAIL\tx/a\t0.1s\n"
+        "--- FAIL: TestA (0.00s)\n    --- PASS: TestA/one (0.00s)\n"
+        "--- SKIP: TestB (0.00s)\nFAIL\nFAIL\tx/a\t0.1s\n"
         "--- PASS: TestA (0.00s)\nPASS\nok  \tx/b\t0.002s",
         {"x/a TestA/one", "x/b TestA"},
         {"x/a TestA"},
     ),
     "cargo": (
         "     Running unittests src/lib.rs (target/debug/deps/a-1f)\ntest inner ... ok\n"
-        "     Running tests/a.rs (target/debug/deps/a-2e)\ntest one ... ok\ntest two - should panic ... FAILED\n"
+        "     Running tests/a.rs (target/debug/deps/a-2e)\ntest one ... ok\n"
+        "test two - should panic ... FAILED\n"
         "test three ... ignored\n   Doc-tests a\ntest src/lib.rs - f (line 3) ... ok",
         {"tests/a.rs one"},
         {"tests/a.rs two"},
@@ -44,7 +49,8 @@ OUTPUTS = {
         {"halves: equal"},
     ),
     "jest": (
-        "FAIL ./a.spec.js\n  Sums\n    \x1b[32m✓\x1b[39m adds (3 ms)\n    ✕ halves (1 ms)\n    ○ skipped later",
+        "FAIL ./a.spec.js\n  Sums\n    \x1b[32m✓\x1b[39m adds (3 ms)\n"
+        "    ✕ halves (1 ms)\n    ○ skipped later",
         {"./a.spec.js adds"},
         {"./a.spec.js halves"},
     ),
@@ -89,8 +95,10 @@ def test_runners_are_asked_to_name_their_tests():
 
 def test_what_a_delivery_may_change():
     roles = Roles("cd api && ./ci/check.sh && cc lib.c", ("golden/*",), (".venv",))
-    protected = """tests/a.txt TESTS/a.py a/test_b.py a_test.go a.spec.ts src/MazeTest.java ci/check.sh golden/a/b
-        a/conftest.py package.json jest.config.mjs Cargo.toml .venv/bin/python unittest/__init__.py src/pytest.py"""
+    protected = """tests/a.txt TESTS/a.py a/test_b.py a_test.go a.spec.ts
+        src/MazeTest.java ci/check.sh golden/a/b
+        a/conftest.py package.json jest.config.mjs Cargo.toml .venv/bin/python
+        unittest/__init__.py src/pytest.py"""
     free = (
         "lib.c src/contest.py Contest.java latest.js testing/a.py src/types.py pkg/json.py README.md .venv2"
     )
