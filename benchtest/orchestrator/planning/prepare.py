@@ -235,7 +235,7 @@ def _consent(
     elif runs_agents:
         return f"Agents would run model-written commands with full access to your files. {problem}"
     else:
-        warnings.append(f"Questions that run code will be skipped. {problem}")
+        warnings.append(f"Questions that run code will be skipped, as will a repository's tests. {problem}")
     return None
 
 

@@ -75,7 +75,9 @@ def load_polyglot(folder: Path, source: TaskSource, ref: str) -> Task | None:
     ]
     names = ", ".join(track.name for track in tracks)
     about = f"{len(folders)} exercises of Aider's polyglot benchmark, each a task of its own."
-    info = TaskInfo(ref, f"Polyglot: {names}", "repository", about, "", private=True)
+    others = [folder / name for name in LANGUAGES if (folder / name / EXERCISES).is_dir()]
+    warnings = tuple(f"{one.name} is left out: {_lack(one)}" for one in others if one not in tracks)
+    info = TaskInfo(ref, f"Polyglot: {names}", "repository", about, "", private=True, warnings=warnings)
     return TaskGroup(info, lambda: [_exercise(one, source, "") for one in folders])
 
 

@@ -352,6 +352,7 @@ def test_a_polyglot_checkout_runs_as_it_is(cli, home, tmp_path):
         run = cli.json("run", "--endpoint", server.url, "--task", checkout)
     assert [(c["task"], works(c)) for c in run["cells"]] == [("python-one", (1, 1)), ("python-two", (0, 1))]
     assert "1/2 (50%; 9%–91%)" in cli("report", run["id"], "--format", "md").stdout
+    assert "javascript is left out" in str(run["warnings"])
     assert "Really." in str(server.requests[0]) and not re.search("plum|quince", str(server.requests))
     assert works(cli.json("check", "--run", run["id"], "--cell", "c001")["cells"][0]) == (1, 1)
     code = f"sh(\"grep -rs 'plum\\\\|quince' . {checkout}\"); write('x.py', 'f = object')"
