@@ -62,7 +62,7 @@ def _check_file(args: argparse.Namespace, home: Home) -> int:
 def _check_diff(args: argparse.Namespace, home: Home, task: RepositoryTask) -> int:
     found = task.score(args.file, home, Cancel())
     lines = [f"Works: {_score(found.works, None)}", *_check_lines(found.works.checks)]
-    lines += [f"Left out of the test run: {change}" for change in found.set_aside]
+    lines += [f"Undone before the tests ran: {change}" for change in found.set_aside]
     answer(args, found, [*lines, *(FLAGS[flag].cause for flag in found.flags)])
     return _status(None, found.works)
 

@@ -55,7 +55,7 @@ class RepositoryTask:
                 session.narrate("warning", f"Not checked. {error}")
                 return Outcome(replace(detail, not_checked=str(error)), delivery.artifact)
         if found.set_aside:
-            session.narrate("warning", f"Left out of the test run: {listed(found.set_aside)}.")
+            session.narrate("warning", f"Undone before the tests ran: {listed(found.set_aside)}.")
         detail = _with_score(detail, found, context.cell_dir, home)
         return Outcome(detail, delivery.artifact, works=found.works, flags=found.flags)
 

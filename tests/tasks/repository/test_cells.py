@@ -217,7 +217,7 @@ def test_node_modules_is_borrowed_and_the_projects_own_packages_are_the_copys(cl
 
 
 def test_a_large_repository(cli, home, tmp_path):
-    """BENCHTEST_TREE_FILES=50000 gives the size that docs/repositories.md measures."""
+    """BENCHTEST_TREE_FILES=50000 tries a size that takes minutes."""
     count = int(os.environ.get("BENCHTEST_TREE_FILES", 6000))
     repo = calc_repository(
         tmp_path / "repo", "zoo/calc.py", **{f"data/{n // 100}/{n}.txt": str(n) for n in range(count)}
