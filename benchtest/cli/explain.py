@@ -1,12 +1,13 @@
 """`benchtest explain RUN_ID [CELL]`: why an agent was slow, or its tool calls failed."""
 
 import argparse
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from benchtest.analysis.names import harness_name
 from benchtest.cli.output import answer
-from benchtest.codec import suggest
+from benchtest.codec import Json, suggest
 from benchtest.errors import InputError
 from benchtest.findings.examine import is_session, with_findings
 from benchtest.findings.repro import SCRIPT_NAME, WARNING, repro_files, write_repro
@@ -41,30 +42,29 @@ def run(args: argparse.Namespace, home: Home) -> int:
     unexamined = [cell.id for cell in sessions if not (cell.findings or traces[cell.id].is_file())]
     lines = [line for cell in cells for line in _cell_lines(cell)]
     lines += _summary(sessions, unexamined)
-    repro = None
-    if args.repro:
-        cell, finding = _chosen(cells, args.finding)
-        if args.repro.resolve().is_relative_to((home.root / COMMUNITY).resolve()):
-            raise InputError(
-                f"{COMMUNITY}/ is for sharing, and a repro holds the prompt's text. Write it elsewhere."
-            )
-        if not traces[cell.id].is_file():
-            raise InputError(
-                f"A repro needs the cell's trace, and {traces[cell.id]} is missing. Run the cell again."
-            )
-        write_repro(args.repro, files := repro_files(cell, finding, traces[cell.id]))
-        repro = {
-            "folder": args.repro.resolve(),
-            "files": list(files),
-            "cell": cell.id,
-            "kind": finding.kind,
-            "warning": WARNING,
-        }
-        lines += [f"\nWrote {args.repro} for {finding.kind} in {cell.id}. {WARNING}"]
-        lines += [f"To send them: sh {args.repro / SCRIPT_NAME} http://127.0.0.1:PORT/v1"]
+    repro = args.repro and _write(args.repro, *_chosen(cells, args.finding), traces, home)
+    if repro:
+        script = shlex.quote(str(args.repro / SCRIPT_NAME))
+        lines += [f"\nWrote {args.repro} for {repro['kind']} in {repro['cell']}. {WARNING}"]
+        lines += [f"To send them: sh {script} http://127.0.0.1:PORT/v1"]
     explained = [{"id": cell.id, "findings": cell.findings} for cell in cells]
     answer(args, {"id": found.id, "cells": explained, "without_trace": unexamined, "repro": repro}, lines)
     return 0
+
+
+def _write(folder: Path, cell: Cell, finding: Finding, traces: Mapping[str, Path], home: Home) -> Json:
+    if folder.resolve().is_relative_to((home.root / COMMUNITY).resolve()):
+        raise InputError(f"{COMMUNITY}/ is for sharing, and a repro holds the prompt. Write it elsewhere.")
+    if not (trace := traces[cell.id]).is_file():
+        raise InputError(f"A repro needs the cell's trace, and {trace} is missing. Run the cell again.")
+    write_repro(folder, files := repro_files(cell, finding, trace))
+    return {
+        "folder": folder.resolve(),
+        "files": list(files),
+        "cell": cell.id,
+        "kind": finding.kind,
+        "warning": WARNING,
+    }
 
 
 def _chosen(cells: Sequence[Cell], number: int | None) -> tuple[Cell, Finding]:

@@ -33,7 +33,7 @@ def cache_faults(turns: Sequence[Turn], has_cache: bool | None) -> Iterator[Faul
 
 class _Session:
     def __init__(self, turns: Sequence[Turn], has_cache: bool | None) -> None:
-        self._has_cache, self._readings = has_cache, readings(turns)
+        self._has_cache, self._readings = has_cache, readings(turns, has_cache)
         self._calls = sorted((turn.call for turn in turns), key=lambda call: call.start_s)
         self._starts_s = [call.start_s for call in self._calls]
         # Turns that only grew, with nothing between, show whether the cache works at all.

@@ -40,11 +40,11 @@ class Reading:
         return None if self.wait_s is None else self.wait_s * min(1, tokens / max(1, self.tokens))
 
 
-def readings(turns: Sequence[Turn]) -> dict[int, Reading]:
+def readings(turns: Sequence[Turn], has_cache: bool | None) -> dict[int, Reading]:
     """By call. A call whose wait leaves it open is taken to have used the cache."""
     hits = {turn.call.cached_tokens for turn in turns if turn.call.cached_tokens}
     waits_s = reading_times_s(turns)
-    inferred = _by_timing(turns, waits_s)
+    inferred = _by_timing(turns, waits_s, has_cache)
     if not hits:  # a server that always says 0 may have no cache, or no count
         return inferred
     read = {t.call: t.tokens - t.call.cached_tokens for t in turns if t.call.cached_tokens is not None}
@@ -95,7 +95,9 @@ def _step_s(turns: Sequence[Turn]) -> float | None:
     return min(most_s, max(0, statistics.linear_regression(*zip(*points, strict=True)).slope))
 
 
-def _by_timing(turns: Sequence[Turn], waits_s: dict[int, float]) -> dict[int, Reading]:
+def _by_timing(
+    turns: Sequence[Turn], waits_s: dict[int, float], has_cache: bool | None
+) -> dict[int, Reading]:
     timed = [(turn, waits_s[turn.call.index]) for turn in turns if turn.call.index in waits_s]
     if not timed:
         return {}
@@ -111,13 +113,16 @@ def _by_timing(turns: Sequence[Turn], waits_s: dict[int, float]) -> dict[int, Re
     # The first prompt may itself have been cached in part, and then the hits give the truer pace.
     usual_s = _pace_s(hits)
     slow_s = [wait_s / turn.tokens for turn, wait_s in later]
+    is_said_cold = has_cache is False or first.call.cached_tokens == 0
     is_always_cold = (
         not hits
-        and (first.call.cached_tokens == 0 or _waits_are_reading([(first, first_s), *later]))
+        and (is_said_cold or _waits_are_reading([(first, first_s), *later]))
         and statistics.median(slow_s or [0]) <= 3 * cold_s
     )
 
     def reading(turn: Turn, wait_s: float) -> Reading:
+        if has_cache is False and turn.call.cached_tokens == 0:
+            return Reading(turn.tokens, wait_s)
         new, at_cold_pace = turn.tokens - turn.known_tokens, wait_s / cold_s
         allowance = HIT_ALLOWANCE + turn.known_tokens / DOUBLING_DEPTH_TOKENS
         # On a processor, reading at 6,000 tokens deep can be six times slower than at the start.

@@ -117,11 +117,9 @@ def _is_required(key: str, schema: Any) -> bool:
 
 def _loosened(schema: Any) -> Json:
     """Without what could run long, such as a pattern or a `$ref`. It accepts all that `schema` does."""
-    if not isinstance(schema, dict):
+    if not isinstance(schema, dict) or schema.get("nullable"):  # OpenAPI's way to allow a null
         return {}
     kept = {keyword: schema[keyword] for keyword in _CHECKED_KEYWORDS if keyword in schema}
-    if schema.get("nullable"):  # OpenAPI's way to allow a null
-        return {}
     if isinstance(properties := schema.get("properties"), dict):
         kept["properties"] = {key: _loosened(part) for key, part in properties.items()}
         if schema.get("additionalProperties") is False and "patternProperties" not in schema:

@@ -102,6 +102,13 @@ def test_a_miss_after_a_long_pause_names_it():
     assert "after a pause of 10.0 min" in found.text
 
 
+def test_a_cache_that_is_known_to_be_off_needs_no_proof_from_the_waits():
+    even = [(talk(n), None, 0.5) for n in range(2)]
+    assert findings(*even) == () != findings(*even, prompt_cache=False)
+    (found,) = findings((talk(0), 0, 10), (talk(1), 0, 4), prompt_cache=False)
+    assert (found.reread_tokens, found.inferred) == (2001, False)
+
+
 def test_a_count_that_is_left_out_when_it_is_zero_is_made_up_for_by_timing():
     (found,) = findings((talk(0), None, 10), (talk(1), 2001, 1.5), (talk(2), None, 13), (talk(3), None, 1.5))
     assert [loss.call for loss in found.losses] == [2]

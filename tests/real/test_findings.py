@@ -54,5 +54,5 @@ def test_a_changing_first_line_is_laid_to_the_agent(run_agents, cli, real, tmp_p
 def test_a_prompt_cache_that_is_off_is_laid_to_the_server(run_agents, cli, real, tmp_path):
     run = run_agents("--harness=steady", "--no-prompt-cache")
     (cell,) = run["cells"]
-    assert [(f["kind"], f["cause"]) for f in cell["findings"]] == [("cache-missed", "server")]
+    assert [(f["kind"], f["cause"]) for f in cell["findings"]] == [("cache-missed", "server")], cell["calls"]
     assert cached_in_repro(cli, real, run, tmp_path / "repro") == 0

@@ -39,10 +39,10 @@ def caching(s_per_token=0.0002, keeps=True, reply=None):
 
 def main(base_url, model, *habits):
     rules = " ".join(
-        f"Rule {n}: keep the {n * 37}th file tidy." for n in range(20 if "short" in habits else 150)
+        f"Rule {n}: keep the {n * 37}th file tidy." for n in range(40 if "short" in habits else 150)
     )
     messages = [{"role": "user", "content": f"Tidy /work/{MARKER}.py"}]
-    for turn in range(2 if "short" in habits else TURNS):
+    for turn in range(3 if "short" in habits else TURNS):
         second = turn if "stamps" in habits else 0
         system = {
             "role": "system",
