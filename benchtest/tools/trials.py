@@ -159,6 +159,9 @@ class _ScriptedModel(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if not self.path.endswith("/chat/completions"):  # so the meter translates the other protocols
+            self.send_error(404)
+            return
         delta = _next_step(request)
         choice = {
             "index": 0,
