@@ -14,6 +14,7 @@ from benchtest.models.cache import Cache
 from benchtest.models.drafts import with_drafts
 from benchtest.models.gguf import series
 from benchtest.models.model import Model
+from benchtest.models.names import without_store
 from benchtest.models.ollama import ollama_models
 from benchtest.models.stores import Store, expand
 from benchtest.models.walk import Found, walk
@@ -94,7 +95,7 @@ def _model(model_id: str, store: Store, found: Found) -> Model:
 
 def _names(model: Model) -> set[str]:
     """What people call it: with or without its store, publisher, file name, extension or tag."""
-    name = re.sub(r"@\w+(@\w+)?$", "", model.id)
+    name = without_store(model.id)
     names = {model.id, name, model.store_name or name, name.removesuffix(":latest")}
     if model.store == "starter":
         names.add("starter")

@@ -6,16 +6,25 @@ import re
 
 _PACKAGING = re.compile(
     r"(?<![a-z0-9])"
-    r"(gguf|mlx|latest|ud|dwq|awq|[it]?q\d\w*|\d+-?bits?|(b?f|fp|mxfp|nvfp|int)\d+|\d+-of-\d+)"
+    r"(gguf|litertlm|mlx|latest|ud|dwq|awq|[it]?q\d\w*|\d+-?bits?|(b?f|fp|mxfp|nvfp|int)\d+|\d+-of-\d+)"
     r"(?![a-z0-9])",
     re.IGNORECASE,
 )
+# What a converter calls its output, whatever the model.
+_NO_NAMES = ("", "model", "ggml-model", "unsloth")
 
 
 def base_name(model_id: str) -> str:
     """`Qwen3.5-9B` for `mlx-community/Qwen3.5-9B-4bit` and for `Qwen3.5-9B-Q4_K_M.gguf`."""
-    name = model_id.rstrip("/").rpartition("/")[2]
-    return re.sub(r"([-_.:@ ])[-_.:@ ]+", r"\1", _PACKAGING.sub("", name)).strip("-_.:@ ") or name
+    parts = without_store(model_id).rstrip("/").split("/")
+    names = (re.sub(r"([-_.:@ ])[-_.:@ ]+", r"\1", _PACKAGING.sub("", p)).strip("-_.:@ ") for p in parts[::-1])
+    name = next((name for name in names if name.lower() not in _NO_NAMES), parts[-1])
+    # This publisher puts the maker's name first, as in `Qwen_Qwen3.5-9B`.
+    return re.sub(r"^[\w-]+?_(?=[A-Za-z])", "", name) if parts[0] == "bartowski" else name
+
+
+def without_store(model_id: str) -> str:
+    return re.sub(r"@\w+(@\w+)?$", "", model_id)
 
 
 def name_key(model_id: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from benchtest.codec import decode
 from benchtest.files import read_json
 from benchtest.models.model import Format, KvShape, Model
-from benchtest.models.names import name_key
+from benchtest.models.names import name_key, without_store
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,8 @@ class Download:
     def is_same_as(self, found: Model) -> bool:
         """Also under another publisher's or Ollama's name. A broken download is not."""
         is_alike = (found.format, name_key(found.id)) == (self.format, name_key(self.model))
-        is_same = self.model in found.id and self.format != "gguf"
+        # A GGUF's header has no name for some quantisations, such as UD-Q3_K_XL.
+        is_same = found.path.name == self.file if self.file else self.model == without_store(found.id)
         return not found.problem and (is_same or (is_alike and found.quantisation == self.quantisation))
 
 

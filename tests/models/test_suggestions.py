@@ -51,6 +51,13 @@ def test_one_that_is_downloaded_under_another_name_is_left_out():
         assert (wanted.command in [s.command for s in suggested(64, models=[model])]) == is_listed
 
 
+def test_a_file_is_known_by_its_name_when_its_header_gives_another_quantisation():
+    [wanted] = (d for d in downloads() if d.quantisation == "UD-Q3_K_XL")
+    own = replace(wanted.as_model(), quantisation="Q3_K_M")
+    listed = [wanted.command in [s.command for s in suggested(64, models=found)] for found in ([], [own])]
+    assert listed == [True, False]
+
+
 def test_the_command_leaves_out_downloads_and_quotes_others_speeds(cli, home, tmp_path, monkeypatch):
     smallest, second = [d for d in reversed(downloads()) if d.format == "mlx"][:2]
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))

@@ -10,6 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from benchtest.analysis.standard import interval_s
+from benchtest.models.names import base_name
 from benchtest.records.standards import TIERS
 from benchtest.sharing.board_table import board_table
 from benchtest.sharing.ranks import boards, samples_of
@@ -37,7 +38,7 @@ def test_one_model_in_each_servers_form_is_ranked_together():
         ("mlxlm", "mlx-community/Qwen3.5-9B-4bit", "4-bit"),
         ("llamacpp", "unsloth/Qwen3.5-9B-GGUF/Qwen3.5-9B-UD-Q4_K_XL-00001-of-00002.gguf", "Q4_K_M"),
         ("ollama", "qwen3.5:9b", "Q4_K_M"),
-        ("lmstudio", "lmstudio-community/Qwen3.5-9B-MLX-4bit", "4-bit"),
+        ("lmstudio", "lmstudio-community/Qwen3.5-9B-MLX-4bit@lmstudio", "4-bit"),
     ]
     runs = (
         run_of(90 - 10 * n, name, model=model, quantisation=q) for n, (name, model, q) in enumerate(forms)
@@ -45,6 +46,20 @@ def test_one_model_in_each_servers_form_is_ranked_together():
     [board] = boards_of(*(("a", run) for run in runs))
     assert [row.samples[0].server[0] for row in board.rows] == ["lmstudio", "ollama", "llamacpp", "mlxlm"]
     assert board_table(board).note == "lmstudio 1.2.3 is the fastest: 1.17× as fast as the next."
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "Qwen3.5-9B-4bit@omlx",
+        "unsloth/Qwen3.5-9B-GGUF/Qwen3.5-9B-Q4_K_M.gguf@lmstudio",
+        "bartowski/Qwen_Qwen3.5-9B-GGUF/Qwen_Qwen3.5-9B-Q4_K_M.gguf",
+        "someone/Qwen3.5-9B-MLX/4bit",
+        "someone/Qwen3.5-9B-GGUF/ggml-model-Q4_0.gguf",
+    ],
+)
+def test_a_model_keeps_its_name_in_every_store_and_layout(model):
+    assert base_name(model) == "Qwen3.5-9B"
 
 
 @pytest.mark.parametrize(
