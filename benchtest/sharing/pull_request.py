@@ -14,7 +14,8 @@ from benchtest.errors import InputError
 from benchtest.home import Home, checkout
 from benchtest.machine.child import output_of
 from benchtest.sharing.manifest import COMMUNITY
-from benchtest.sharing.validate import check_dataset, visible
+from benchtest.sharing.validate import check_dataset, is_shareable_id, visible
+from benchtest.text import listed
 
 _REPOSITORY = r"\w[\w-]*/\w[\w.-]*?"
 _STEP_TIMEOUT_S = 300
@@ -52,6 +53,13 @@ def open_pull_request(home: Home, folder: Path, repository: str) -> str:
         _step(clone, "git", "fetch", "upstream", "HEAD")
         _step(clone, "git", "switch", "--create", branch, "FETCH_HEAD")
         target = clone / COMMUNITY / folder.name
+        published = (file.name for file in target.glob("*.json") if is_shareable_id(file.stem))
+        if lost := sorted(name for name in published if not (folder / name).exists()):
+            raise InputError(
+                f"{repository} has runs in {COMMUNITY}/{folder.name} that this would remove: {listed(lost)}. "
+                f"Put the published folder in place of {folder} and share again, or share under another "
+                "--user. To withdraw them, open the pull request by hand."
+            )
         shutil.rmtree(target, ignore_errors=True)
         target.mkdir(parents=True)
         for file in visible(folder):

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from benchtest.store.run_files import save_run
-from tests.support.standard import standard_run
+from tests.support.standard import standard_run, write_dataset
 
 GH = """#!/bin/sh
 echo "$@" >> "{folder}/asked"
@@ -69,3 +69,13 @@ def test_a_failure_names_the_step_and_keeps_the_folder(offer, tmp_path, home):
     done = offer("y\n")
     assert done.returncode == 2 and "`gh pr create` failed: HTTP 403" in done.stderr
     assert (home.root / "community-results/someone-example-chip-64gb/README.md").exists()
+
+
+def test_it_removes_no_run_that_is_published_already(offer, tmp_path):
+    upstream, earlier = tmp_path / "upstream", standard_run({"omlx": [60]}, "earlier")
+    write_dataset(upstream / "community-results", "someone", [earlier], "someone-example-chip-64gb")
+    git(upstream, "add", "--all")
+    git(upstream, "commit", "-m", "Shared from another data folder")
+    done = offer("y\n")
+    assert done.returncode == 2 and "this would remove: earlier.json" in done.stderr
+    assert not git(tmp_path / "fork", "branch", "--list", "results-*")
