@@ -15,11 +15,12 @@ from urllib.parse import quote
 from benchtest import units
 from benchtest.cli.live import status_line
 from benchtest.cli.mcp_reading import read_comparison, read_findings, read_history, read_result
-from benchtest.codec import Json
+from benchtest.codec import Json, decode
 from benchtest.errors import InputError
 from benchtest.frameworks.endpoint import normalise_url
 from benchtest.orchestrator.planning.parse import parse_plan
 from benchtest.records.machines import remote_host
+from benchtest.records.plan import Plan
 from benchtest.web.app import App
 from benchtest.web.background import Reader
 from benchtest.web.messages import Request, as_json
@@ -55,10 +56,16 @@ def _harmless(plan: Json) -> Json:
     parsed = parse_plan(plan)
     if parsed.settings.allow_unconfined:
         raise InputError("Only the user can allow agents to run unconfined, in config.json. Leave it out.")
-    for endpoint in filter(None, (*parsed.endpoints, parsed.judge)):
-        if endpoint.key_env or remote_host(normalise_url(endpoint.url)):
-            raise InputError("Over MCP an endpoint is on this machine and takes no key. Use `benchtest run`.")
+    _require_local(parsed, "run")
     return plan
+
+
+def _require_local(plan: Plan, command: str) -> None:
+    for endpoint in filter(None, (*plan.endpoints, plan.judge)):
+        if endpoint.key_env or remote_host(normalise_url(endpoint.url)):
+            raise InputError(
+                f"Over MCP an endpoint is on this machine and takes no key. Use `benchtest {command}`."
+            )
 
 
 @dataclass(frozen=True)
@@ -174,7 +181,9 @@ class ResumeRun:
     budget_s: float | None = None
 
     def lines(self, app: App) -> Iterator[str]:
-        _ask(app, "POST", f"runs/{quote(self.run_id, safe='')}/resume", {"budget_s": self.budget_s})
+        path = f"runs/{quote(self.run_id, safe='')}"
+        _require_local(decode(Plan, _ask(app, "GET", path)["plan"]), "resume")
+        _ask(app, "POST", f"{path}/resume", {"budget_s": self.budget_s})
         yield f"Resumed run {self.run_id}. Call follow_run."
 
 

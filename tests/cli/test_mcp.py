@@ -11,6 +11,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from benchtest.records.findings import Finding
+from benchtest.records.plan import Endpoint, Plan
 from benchtest.store.run_files import save_run
 from tests.support.dashboard import configure, fake
 from tests.support.runs import big_run, make_cell, make_run
@@ -48,7 +49,7 @@ def test_a_client_lists_the_tools_starts_a_run_and_reads_its_verdict(home, cli):
         }
         assert sum(len(tool.model_dump_json(exclude_none=True)) for tool in tools) < 6000
         assert "quick, slow" in await call("machine")
-        assert "hf download" in await call("models", suggest=True)
+        assert "hf download" in await call("models", suggest=True, ctx_tokens=1024)
         assert "4 cells" in await call("preview_run", plan=PLAN)
         run_id = (await call("start_run", plan=PLAN)).split()[2].rstrip(".")
         while "is done" not in (result := await call("follow_run")):
@@ -123,6 +124,16 @@ def test_no_tool_chooses_a_program_a_path_a_key_or_another_host(home, tmp_path):
 
     talk(dialogue)
     assert not list(home.runs.glob("*.json"))
+
+
+def test_a_stored_run_that_sends_a_key_is_not_resumed(home):
+    plan = Plan(endpoints=(Endpoint("http://127.0.0.1:1/v1", models=("m",), key_env="UNSET_KEY"),))
+    save_run(home, make_run([make_cell()], "paid", plan=plan, status="stopped"))
+
+    async def dialogue(_, call):
+        assert "Use `benchtest resume`" in await call("resume_run", fails=True, run_id="paid")
+
+    talk(dialogue)
 
 
 @pytest.mark.parametrize(
