@@ -15,6 +15,7 @@ from benchtest.errors import InputError
 from benchtest.home import Home
 from benchtest.orchestrator.planning.parse import MAX_BUDGET_S, MIN_BUDGET_S, load_plan, parse_plan
 from benchtest.records.plan import Plan, Settings
+from benchtest.records.standards import STANDARDS
 from benchtest.records.tuning import tuned_name
 from benchtest.text import grouped
 
@@ -154,6 +155,8 @@ def _with_tuned(entries: list[Json]) -> list[Json]:
 
 def _plan(args: argparse.Namespace) -> Plan:
     data: Json = encode(load_plan(args.plan)) if args.plan else {"settings": {}, "prompts": {}}
+    if args.plan and args.standard:
+        data = _without_defaults(data)
     if args.framework or args.endpoint:
         data.update(_entries(args))
     for entry in (*data.get("frameworks", ()), *data.get("endpoints", ())):
@@ -180,6 +183,13 @@ def _plan(args: argparse.Namespace) -> Plan:
             )
         data["prompts"]["custom" if "custom" in tasks else tasks[0]] = args.prompt
     return parse_plan(data)
+
+
+def _without_defaults(data: Json) -> Json:
+    """Reading a plan file filled them in, and a standard run has others."""
+    usual = encode(STANDARDS[data["standard"]].settings if data["standard"] else Settings())
+    data = {**data, "settings": {k: v for k, v in data["settings"].items() if v != usual[k]}}
+    return {k: v for k, v in data.items() if (k, v) != ("tasks", list(Plan.tasks))}
 
 
 def _entries(args: argparse.Namespace) -> Json:

@@ -93,6 +93,12 @@ def test_other_settings_are_refused(cli, served, flags, message):
     assert done.returncode == 2 and message in done.stderr
 
 
+@pytest.mark.parametrize("more", [{}, {"standard": "full"}])
+def test_a_plan_file_gives_the_servers(cli, served, tmp_path, more):
+    (path := tmp_path / "plan.json").write_text(json.dumps({"frameworks": [served()[1]], **more}))
+    assert cli.json("run", path, "--standard", "small", "--dry-run")["plan"]["standard"] == "standard-1-small"
+
+
 def test_a_model_with_a_short_context_is_refused(cli, served):
     done = cli("run", "--standard", "full", *served(ctx_tokens=32768), "--dry-run")
     assert done.returncode == 2 and "65,536 tokens, and one would have 32,768" in done.stderr
