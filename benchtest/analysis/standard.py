@@ -54,7 +54,7 @@ def results(run: Run, standings: Sequence[Standing]) -> list[Result]:
         if "depths_reached" not in sweep or sweep["depths_reached"].low < depths:
             sweep = {}  # rates fall with depth, so a part of the sweep would flatter it
         sources = {"pp": sweep, "tgs": sweep, "works": quality, MEMORY.name: session}
-        headline = session.get(metric.name)
+        headline = session.get(metric.name) if standing.kind.is_replay else None
         attempts = [cell for cell in run.cells if (cell.task, cell.contestant) == (SESSION, entry.who)]
         return Result(
             who=entry.who,

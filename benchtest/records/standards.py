@@ -10,12 +10,16 @@ from dataclasses import dataclass, replace
 from types import MappingProxyType
 
 from benchtest.codec import encode
+from benchtest.records.details import ReplayDetail
+from benchtest.records.figures import decode_rate
 from benchtest.records.plan import Plan, Settings
 from benchtest.records.run import Cell, Run
 
 SESSION, SWEEP, QUALITY = TASKS = ("session", "speed", "quick")
 # These say how long a run may take and what it may risk, and change none of its work.
 FREE_SETTINGS = ("budget_s", "cell_timeout_s", "allow_too_large", "allow_unconfined")
+# Of the session's tokens. The rate at which the missing ones were charged is stored rounded.
+_LEAST_SHARE = 0.99
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,9 @@ class Standard:
     """Of what each task asks."""
     usual_s: float
     """For one server with 6 GB of weights, which reads 350 tokens a second and writes 40."""
+    session_requests: int = 16
+    session_tokens: int = 1900
+    """What the session writes."""
 
 
 _FIRST = Settings(
@@ -75,7 +82,7 @@ def plan_departures(plan: Plan, standard: Standard) -> Iterator[str]:
         yield f"its tasks are not {', '.join(TASKS)}"
     if plan.harnesses != ("raw",):
         yield "it has harnesses"
-    for name in ("prompts", "exclude", "anchor"):
+    for name in ("prompts", "exclude", "anchor", "judge"):
         if getattr(plan, name):
             yield f'it has "{name}"'
     for entry in plan.frameworks:
@@ -107,3 +114,11 @@ def _cell_departures(cell: Cell, standard: Standard) -> Iterator[str]:
     for name, value in fixed.items():
         if getattr(recipe, name) != value:
             yield f"{name} is {getattr(recipe, name)}, not {value}"
+    if cell.task == SESSION and isinstance(cell.detail, ReplayDetail) and cell.detail.same_work_s is not None:
+        charged = cell.detail.scaled_s * (decode_rate(cell.calls) or 0)
+        tokens = sum(call.output_tokens for call in cell.calls) + charged
+        if len(cell.calls) != standard.session_requests or tokens < _LEAST_SHARE * standard.session_tokens:
+            yield (
+                f"the time is for {len(cell.calls)} requests and {tokens:,.0f} tokens, "
+                f"not {standard.session_requests} and {standard.session_tokens:,}"
+            )

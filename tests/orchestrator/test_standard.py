@@ -9,13 +9,16 @@ import pytest
 from benchtest.analysis.standard import results
 from benchtest.analysis.standing import standings_of
 from benchtest.codec import encode
-from benchtest.records.figures import flags_of_calls
+from benchtest.records.details import BuildDetail, ReplayDetail
+from benchtest.records.figures import flags_of_calls, with_figures
 from benchtest.records.standards import FREE_SETTINGS, STANDARDS, TASKS, TIERS, tier_for
+from benchtest.sharing.audit import audit
 from benchtest.store.run_files import save_run
 from benchtest.tasks.base import TaskSource, fingerprint
 from benchtest.tasks.registry import load_task
+from benchtest.tasks.session.task import load_session
 from tests.support.dashboard import configure, fake
-from tests.support.runs import make_cell, make_run
+from tests.support.runs import make_calls, make_cell, make_run
 from tests.support.standard import standard_run, write_dataset
 from tests.support.weights import LLAMA, write_model
 
@@ -29,6 +32,8 @@ prompt_cache cooldown_s depths concurrency reference"""
 def test_a_change_to_the_work_needs_a_new_version(standard, home):
     infos = (load_task(task, TaskSource(home, standard.settings)).info for task in TASKS)
     assert {info.id: info.prompt_fingerprint or info.fingerprint for info in infos} == standard.fingerprints
+    lengths = [turn.output_tokens for turn in load_session().turns]
+    assert (len(lengths), sum(lengths)) == (standard.session_requests, standard.session_tokens)
 
 
 def test_a_published_standard_never_changes():
@@ -127,6 +132,22 @@ def test_validate_refuses_a_false_claim(cli, tmp_path, edit, message):
     (folder / f"{run.id}.json").write_text(json.dumps(data))
     done = cli("validate", folder)
     assert done.returncode == 1 and message in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(("requests", "tokens"), [(8, 1900), (16, 960)])
+def test_a_part_of_the_session_cannot_pass_for_the_whole(requests, tokens):
+    run, calls = standard_run({"omlx": [70]}), make_calls(requests, output_tokens=tokens)
+    prefill_s, decode_s = sum(c.ttft_s for c in calls), sum(c.decode_s for c in calls)
+    detail = ReplayDetail(same_work_s=prefill_s + decode_s, prefill_s=prefill_s, decode_s=decode_s)
+    short = with_figures(replace(run.cells[0], calls=calls, detail=detail))
+    [problem] = audit(replace(run, cells=(short, *run.cells[1:])), with_verdicts=False)
+    assert f"the time is for {requests} requests" in problem
+
+
+def test_only_a_replay_gives_the_headline():
+    run = standard_run({"omlx": [70]})
+    run = replace(run, cells=(replace(run.cells[0], detail=BuildDetail(), wall_s=1), *run.cells[1:]))
+    assert results(run, standings_of(run))[0].time_s is None
 
 
 def test_sustained_speed_counts_the_throttled_sessions_that_the_headline_leaves_out():
