@@ -10,6 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from benchtest.errors import InputError
 from benchtest.files import write_atomic
 from benchtest.models.names import base_name
 from benchtest.reports.html_report import document, table_html, terms_html
@@ -44,15 +45,17 @@ class Site:
 
 
 def build_site(source: Path, output: Path) -> Site:
-    folders = dataset_folders(source)
+    folders, page = dataset_folders(source), output / "index.html"
+    if page.is_file() and f"<title>{_TITLE}".encode() not in page.read_bytes():
+        raise InputError(f"{page} is another page, which this would replace. Give --output another folder.")
     with ProcessPoolExecutor() as pool:  # nearly all the time goes on validation
         read = list(pool.map(_read, folders))
     samples = [sample for own, _ in read for sample in own]
-    write_atomic(output / "index.html", _page(samples))
+    write_atomic(page, _page(samples))
     left_out = {
         folder.name: problems for folder, (_, problems) in zip(folders, read, strict=True) if problems
     }
-    return Site(output / "index.html", len({sample.run_id for sample in samples}), left_out)
+    return Site(page, len({sample.run_id for sample in samples}), left_out)
 
 
 def _read(folder: Path) -> tuple[list[Sample], tuple[str, ...]]:

@@ -124,6 +124,15 @@ def test_with_no_results_it_says_so_and_invents_none(cli, tmp_path, page):  # no
     expect(page.locator("table")).to_have_count(0)
 
 
+def test_it_replaces_its_own_page_and_no_other(cli, tmp_path):
+    (tmp_path / "none").mkdir()
+    arguments = ("site", tmp_path / "none", "--output", tmp_path)
+    assert [cli(*arguments).returncode for _ in range(2)] == [0, 0]
+    (tmp_path / "index.html").write_text("The dashboard")
+    assert "is another page" in cli(*arguments).stderr
+    assert (tmp_path / "index.html").read_text() == "The dashboard"
+
+
 def test_a_reader_picks_a_chip_memory_and_model(cli, tmp_path, page):  # noqa: F811
     mac, source = replace(MACHINE, chip="Apple M4", os="macOS 26.1", ram_bytes=2**34), tmp_path / "results"
     markup = "</script><img src=x onerror=document.title=1>"
