@@ -134,6 +134,8 @@ def test_the_divergence_is_a_close_lower_bound_of_the_whole_one():
         (Answer("the red"), 3, True),
         (Answer("the rest"), 2, True),
         (Answer(""), 1, True),
+        (Answer("", is_cut=True), 1, True),
+        (Answer("the", is_cut=True), 2, True),
     ],
 )
 def test_words_count_up_to_the_parting_and_the_cap_is_none(own, words, has_parted):

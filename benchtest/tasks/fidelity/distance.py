@@ -14,14 +14,18 @@ from benchtest.tasks.fidelity.answers import CONTROL, Answer
 _WORD = re.compile(r"[\u2e80-\U0010ffff]|[^\W\u2e80-\U0010ffff]+|[^\w\s]+")
 # Probabilities in 16 bits, and the rest of a list that adds up to nearly 1, are not known more finely.
 _LEAST_PROBABILITY = 1e-4
+# Two tokenizers differ by less in the text that they fit under one cap.
+_MOST_LENGTH_RATIO = 3
 
 
-def distance(prompt_id: str, reference: Answer, own: Answer) -> PromptDistance:
+def distance(prompt_id: str, reference: Answer, own: Answer, has_tools: bool = False) -> PromptDistance:
     shared = os.path.commonprefix([reference.text, own.text])  # noqa: RUF071 (these are no paths)
-    shorter = min(reference, own, key=lambda answer: len(answer.text))
-    # The cap may fall inside a character.
+    shorter, longer = sorted((reference, own), key=lambda answer: len(answer.text))
+    # The cap may fall inside a character, or inside a call, which then shows as nothing. Otherwise it does
+    # not explain a far shorter answer: that one spent its tokens on blanks, as a broken server does.
+    is_capped = shorter.is_cut and (has_tools or len(longer.text) <= _MOST_LENGTH_RATIO * len(shorter.text))
     has_parted = reference.text != own.text and not (
-        shorter.is_cut and shared.startswith(shorter.text.rstrip("\ufffd"))
+        is_capped and shared.startswith(shorter.text.rstrip("\ufffd"))
     )
     same_words = sum(word.end() <= len(shared) for word in _WORD.finditer(reference.text))
     divergences = []

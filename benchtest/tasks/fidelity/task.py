@@ -58,7 +58,7 @@ class FidelityTask:
         if asker.error:
             return Outcome(detail, failure="server", error=asker.error)
         rows = tuple(
-            distance(p.id, reference[p.id], own[p.id])
+            distance(p.id, reference[p.id], own[p.id], "tools" in p.request)
             if p.id in own
             else PromptDistance(p.id, is_refused=p.id in asker.refused)
             for p in asked
