@@ -12,6 +12,7 @@ from benchtest.analysis.entry import Entry, Figure
 from benchtest.analysis.outlook import own_speed
 from benchtest.analysis.standing import Standing
 from benchtest.analysis.stats import Estimate, log, ratio_of
+from benchtest.models.names import base_name, bits_of, name_key
 from benchtest.records.flags import voided
 from benchtest.records.metrics import MEMORY
 from benchtest.records.run import Cell, Contestant, Recipe, Run
@@ -22,10 +23,14 @@ from benchtest.records.standards import QUALITY, SESSION, STANDARDS, SWEEP
 class Result:
     who: Contestant
     name: str
+    server: str
+    """Its framework, without the options in the name."""
     recipe: Recipe
     time_s: float | None
     """The headline: what the agent session takes, as the median of `sessions`."""
     sessions: int
+    failures: int
+    """The sessions that the server did not finish."""
     estimate: Estimate | None
     """Of its logarithm, from two sessions or more."""
     sustained: float | None
@@ -33,6 +38,30 @@ class Result:
     figures: dict[str, Figure]
     """`pp` and `tgs` of a whole sweep, `works` of the questions, and the session's memory."""
     flags: tuple[str, ...]
+
+    @property
+    def build(self) -> str:
+        """The server's version, and what it says that it ran on."""
+        backend = self.recipe.reported.get("backend")
+        return " ".join(filter(None, (self.recipe.framework_version, backend and f"({backend})")))
+
+    @property
+    def settings(self) -> list[str]:
+        """All in which the server is not as shipped."""
+        recipe = self.recipe
+        names = sorted({*recipe.options, *recipe.lossy})
+        return [
+            *(recipe.setting(name) + " (lossy)" * (name in recipe.lossy) for name in names),
+            *(f"its own {name}" for name in recipe.configured),
+            *([f"the draft {base_name(recipe.draft_model)}"] if recipe.draft_model else []),
+            *["a slow build"] * bool(recipe.handicaps),
+            *["unknown settings"] * recipe.reused,
+        ]
+
+
+def have_other_models(found: Sequence[Result]) -> bool:
+    """Beyond one model's forms for each server, so that their times do not compare the servers."""
+    return len({(name_key(r.who.model), bits_of(r.recipe.quantisation)) for r in found if r.time_s}) > 1
 
 
 def results(run: Run, standings: Sequence[Standing]) -> list[Result]:
@@ -59,9 +88,11 @@ def results(run: Run, standings: Sequence[Standing]) -> list[Result]:
         return Result(
             who=entry.who,
             name=entry.name,
+            server=entry.server,
             recipe=(entry.deliveries or entry.cells)[0].recipe,
             time_s=headline.median if headline else None,
             sessions=headline.n if headline else 0,
+            failures=len(entry.counted) - len(entry.deliveries),
             estimate=own_speed(entry, metric),
             sustained=_sustained(in_order(attempts)),
             figures={name: own[name] for name, own in sources.items() if name in own},

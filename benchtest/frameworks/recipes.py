@@ -10,6 +10,7 @@ from benchtest.frameworks.server import LaunchSpec
 from benchtest.frameworks.warmup import Terms
 from benchtest.home import Home
 from benchtest.records.run import Recipe
+from benchtest.redaction import is_secret
 
 STATE = "$STATE"
 """Stands for the private folder, whose name differs on every start."""
@@ -60,6 +61,10 @@ def of_started(framework: Framework, spec: LaunchSpec, command: Command, seen: R
         like=framework.config.like,
         arguments=tuple(argument.replace(state, STATE) for argument in command.argv),
         environment={k: v.replace(state, STATE) for k, v in command.env.items() if k not in overridden},
+        configured=(
+            *["start_cmd"] * bool(framework.config.start_cmd),
+            *sorted(name for name in overridden if not is_secret(name)),
+        ),
         handicaps=(*command.handicaps, *seen.handicaps),
         draft_model=spec.draft.id if spec.draft else None,
         ctx_tokens=seen.ctx_tokens or (spec.ctx_tokens if adapter or framework.uses("ctx") else None),

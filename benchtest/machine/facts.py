@@ -14,6 +14,8 @@ class Machine:
     os: str | None = None
     arch: str | None = None
     python: str | None = None
+    gpu: str | None = None
+    """Its NVIDIA cards."""
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,9 @@ class Linux:
     def chip(self) -> str | None:
         return _match(r"^(?:model name|Model|Hardware)\s*: (.+)", self._read("/proc/cpuinfo"))
 
+    def gpu(self) -> str | None:
+        return " + ".join(sorted(self._of_nvidia_cards("name"))) or None
+
     def has_avx2(self) -> bool:
         return "avx2" in self._read("/proc/cpuinfo").split()
 
@@ -163,13 +166,12 @@ class Linux:
         for depth in range(1, len(steps) + 1):
             yield files.mount + "/".join(steps[:depth]), files
 
+    def _of_nvidia_cards(self, field: str) -> list[str]:
+        query = (f"{self.root}/usr/bin/nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader,nounits")
+        return (output_of(query) or "").splitlines()
+
     def _gpu_bytes(self) -> int:
-        query = (
-            f"{self.root}/usr/bin/nvidia-smi",
-            "--query-gpu=memory.free",
-            "--format=csv,noheader,nounits",
-        )
-        nvidia = sum(int(mib) << 20 for mib in (output_of(query) or "").splitlines() if mib.isdigit())
+        nvidia = sum(int(mib) << 20 for mib in self._of_nvidia_cards("memory.free") if mib.isdigit())
         cards = (card for card in self._list("/sys/class/drm") if re.search(r"/card\d+$", card))
         return nvidia + sum(
             sign * (_number("", self._read(f"{card}/device/mem_info_vram_{name}")) or 0)  # AMD's

@@ -45,6 +45,9 @@ class MacOS:
     def chip(self) -> str | None:
         return self._sysctl("machdep.cpu.brand_string") or None
 
+    def gpu(self) -> str | None:
+        """It is a part of the chip."""
+
     def has_avx2(self) -> bool:
         return self._sysctl("hw.optional.avx2_0") == "1"
 

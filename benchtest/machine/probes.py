@@ -26,6 +26,7 @@ def describe() -> Machine:
         os=system.os_name(),
         arch=platform.machine() or None,
         python=platform.python_version(),
+        gpu=system.gpu(),
     )
 
 

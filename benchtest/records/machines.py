@@ -22,6 +22,12 @@ def machine_class(machine: Machine) -> str:
     return f"{machine.chip or 'Unknown chip'}, {'unknown RAM' if ram is None else f'{ram} GiB'}"
 
 
+def processors(machine: Machine) -> str:
+    """One chip's name is sold with several numbers of cores, and beside any card."""
+    cores = f"{machine.cores} cores" if machine.cores else None
+    return ", ".join(filter(None, (machine.chip or "Unknown chip", cores, machine.gpu)))
+
+
 def machine_slug(machine: Machine) -> str:
     """Such as `apple-m4-max-64gb`."""
     chip = re.sub(r"\((r|tm)\)|\b(cpu|processor)\b|@.*", " ", (machine.chip or "").lower())
@@ -32,7 +38,7 @@ def machine_slug(machine: Machine) -> str:
 
 def describe(machine: Machine) -> str:
     cores = f"{machine.cores} cores" if machine.cores else None
-    return ", ".join(filter(None, (machine_class(machine), cores, machine.os, machine.arch)))
+    return ", ".join(filter(None, (machine_class(machine), cores, machine.gpu, machine.os, machine.arch)))
 
 
 def is_local(host: str) -> bool:

@@ -160,6 +160,8 @@ class Recipe:
     """The server's command line. None for a server that benchtest did not start."""
     environment: dict[str, str] = field(default_factory=dict)
     """What the adapter set. Values from config.json are not recorded: they may be keys."""
+    configured: tuple[str, ...] = ()
+    """What config.json changes of the start: `start_cmd`, and the names of its variables."""
     options: dict[str, OptionValue] = field(default_factory=dict)
     """Those that were chosen, and for a `start_cmd` the defaults of the rest."""
     lossy: tuple[str, ...] = ()

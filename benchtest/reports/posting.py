@@ -2,51 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from html import escape
 
-from benchtest.analysis.names import model_tails
-from benchtest.analysis.standard import Result, results
+from benchtest.analysis.standard import Result, have_other_models, results
 from benchtest.analysis.standing import standings_of
 from benchtest.errors import InputError
+from benchtest.models.names import base_name, name_key
 from benchtest.records.machines import machine_class, served_elsewhere
 from benchtest.records.run import Run
-from benchtest.records.standards import SESSION
+from benchtest.records.standards import SESSION, false_claims
 from benchtest.reports.markdown_report import escaped
 from benchtest.reports.sections import outcome_of
-from benchtest.reports.standard import SUSTAINED, seconds, session_value
+from benchtest.reports.standard import SUSTAINED, own_models, seconds, session_value
 from benchtest.text import clipped, listed
 
 _CARD_ROWS = 6
-_CARD_WIDTH, _BAR_LEFT, _BAR_WIDTH, _ROW_HEIGHT, _FIRST_ROW = 560, 214, 240, 28, 100
+_CARD_WIDTH, _BAR_LEFT, _BAR_WIDTH, _ROW_HEIGHT, _FIRST_ROW = 560, 214, 240, 44, 100
 
 
 def post(run: Run) -> str:
     found, outcome = _results(run)
     lines = [f"**Seconds for a coding agent's session**: {escaped(_subject(run, found))}", ""]
-    for result in found:
+    for result, about in zip(found, _abouts(found), strict=True):
         value = session_value(result.time_s, result.estimate)
-        settings = map(result.recipe.setting, result.recipe.lossy)
-        facts = (
-            result.recipe.framework_version,
-            result.recipe.quantisation,
-            *(f"{s} (lossy)" for s in settings),
-        )
         sustained = f", sustained {SUSTAINED.format(result.sustained)}" if result.sustained else ""
-        name = escaped(" ".join(filter(None, (result.name, *facts))))
+        name = escaped(f"{result.server} {result.build} {about}")
         lines.append(f"- {name}: **{value['text']}** {value.get('aside', '(it did not finish)')}{sustained}")
     return "\n".join((*lines, "", f"benchtest {run.standard}, with 95% intervals; {outcome}.", ""))
 
 
 def _subject(run: Run, found: Sequence[Result]) -> str:
-    models = listed(sorted(model_tails(result.who.model for result in found).values()), most=2)
-    return f"{models} on {'another machine' if served_elsewhere(run) else machine_class(run.machine)}"
+    names = {name_key(result.who.model): base_name(result.who.model) for result in reversed(found)}
+    here = ", ".join(filter(None, (machine_class(run.machine), run.machine.gpu)))
+    return f"{listed(sorted(names.values()), most=2)} on {'another machine' if served_elsewhere(run) else here}"
+
+
+def _abouts(found: Sequence[Result]) -> Iterator[str]:
+    """What a reader must know of each, as a post travels without its run."""
+    for result, model in zip(found, own_models(found), strict=True):
+        failed = [f"{result.failures} failed"] * bool(result.failures)
+        facts = (result.recipe.quantisation, *result.settings, *failed, model * have_other_models(found))
+        yield ", ".join(filter(None, facts))
 
 
 def card(run: Run) -> str:
     """An SVG picture with no script, font or link."""
     found, outcome = _results(run)
-    shown = [(result, result.time_s) for result in found if result.time_s][:_CARD_ROWS]
+    rows = zip(found, _abouts(found), strict=True)
+    shown = [(result, about, result.time_s) for result, about in rows if result.time_s][:_CARD_ROWS]
     height = _FIRST_ROW + _ROW_HEIGHT * len(shown) + 26
 
     def text(x: float, y: float, size: int, fill: str, content: str, most_chars: int) -> str:
@@ -61,10 +65,11 @@ def card(run: Run) -> str:
             24, height - 18, 11, "#9aa4b2", f"benchtest {run.standard} · {outcome} · {run.started[:10]}", 88
         ),
     ]
-    for place, (result, time_s) in enumerate(shown):
-        y, length = _FIRST_ROW + _ROW_HEIGHT * place, _BAR_WIDTH * time_s / max(s for _, s in shown)
+    for place, (result, about, time_s) in enumerate(shown):
+        y, length = _FIRST_ROW + _ROW_HEIGHT * place, _BAR_WIDTH * time_s / max(s for *_, s in shown)
         shapes += [
-            text(24, y, 13, "#e7eaf0", f"{result.name} {result.recipe.framework_version or ''}", 26),
+            text(24, y, 13, "#e7eaf0", f"{result.server} {result.build}", 26),
+            text(24, y + 17, 11, "#9aa4b2", about, 88),
             f'<rect x="{_BAR_LEFT}" y="{y - 13}" width="{length:.1f}" height="16" rx="3" fill="#4f8ef0"/>',
             text(_BAR_LEFT + length + 8, y, 13, "#e7eaf0", seconds(time_s), 12),
         ]
@@ -78,10 +83,14 @@ def card(run: Run) -> str:
 
 def _results(run: Run) -> tuple[list[Result], str]:
     """With the outcome of the session's verdict."""
+    if claim := next(false_claims(run), None):  # as when a server kept a smaller context than it was given
+        raise InputError(f"Run {run.id} cannot be posted: {claim}. Run it again without that server.")
     standings = standings_of(run)
-    if not any(result.time_s for result in results(run, standings)):
+    found = results(run, standings)
+    if not any(result.time_s for result in found):
         raise InputError(
             f"Run {run.id} has no standard result to post. Make one with `benchtest run --standard`."
         )
     [session, *_] = (standing for standing in standings if standing.verdict.task == SESSION)
-    return results(run, standings), outcome_of(session) if session.ranking.duels else "one server"
+    outcome = outcome_of(session) if session.ranking.duels else "one server"
+    return found, "different models" if have_other_models(found) else outcome

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from benchtest import units
 from benchtest.analysis.entry import Figure
-from benchtest.analysis.standard import Result, interval_s, results
+from benchtest.analysis.names import model_tails
+from benchtest.analysis.standard import Result, have_other_models, interval_s, results
 from benchtest.analysis.standing import Standing
 from benchtest.analysis.stats import Estimate
 from benchtest.records.metrics import MEMORY, PP, TGS, Metric
@@ -49,7 +50,9 @@ def seconds(time_s: float) -> str:
 
 def headline(found: Sequence[Result]) -> str:
     times = [f"{seconds(r.time_s)} on {r.name}" for r in found if r.time_s]
-    return f"The agent session takes {listed(times)}." if times else "No server finished the agent session."
+    if not times:
+        return "No server finished the agent session."
+    return f"The agent session takes {listed(times)}{', with different models' * have_other_models(found)}."
 
 
 def standard_tables(run: Run, standings: Sequence[Standing]) -> list[Table]:
@@ -57,14 +60,21 @@ def standard_tables(run: Run, standings: Sequence[Standing]) -> list[Table]:
     if not (found := results(run, standings)):
         return []
     columns: list[Filled] = [
-        words("Server", (result.name for result in found), "name"),
+        words("Server", (result.who.framework for result in found), "name"),
+        words("Model", own_models(found), "name"),
         (SESSION_COLUMN, [session_value(r.time_s, r.estimate) for r in found]),
-        words("Sessions", (str(r.sessions) for r in found), "number"),
+        words("Sessions", (f"{r.sessions}{f', {r.failures} failed' * bool(r.failures)}" for r in found), "number"),
         figures(SUSTAINED, ({"text": SUSTAINED.format(result.sustained)} for result in found)),
         *(figures(m, (_plain(r.figures.get(m.name)) for r in found)) for m in BESIDE_SESSION),
     ]
     note = f"{headline(found)} {model_note(result.who for result in found)}".strip()
     return [table_of(f"Standard run: {run.standard}", columns, note)]
+
+
+def own_models(found: Sequence[Result]) -> list[str]:
+    """Empty where all have the same one, which is then named once."""
+    tails = model_tails(result.who.model for result in found)
+    return [tails[result.who.model] * (len(tails) > 1) for result in found]
 
 
 def _plain(figure: Figure | None) -> Value:

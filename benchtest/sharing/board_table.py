@@ -76,4 +76,6 @@ def _notes(row: Row) -> str:
     outliers = [f"{name} ({seconds(time_s)})" for name, time_s in row.outliers.items()]
     counts = {slug: sum(slug in sample.result.flags for sample in row.samples) for slug in _CONDITIONS}
     conditions = (f"{FLAGS[slug].label} in {n} of {len(row.samples)}" for slug, n in counts.items() if n)
-    return "; ".join((*[f"Outlier, not counted: {listed(outliers)}"] * bool(outliers), *conditions))
+    failures = sum(sample.result.failures for sample in row.samples)
+    failed = [f"{failures:,} session{'s' * (failures > 1)} failed"] * bool(failures)
+    return "; ".join((*[f"Outlier, not counted: {listed(outliers)}"] * bool(outliers), *failed, *conditions))

@@ -9,7 +9,7 @@ from benchtest.analysis.standing import standings_of
 from benchtest.errors import InputError, NotFoundError
 from benchtest.home import Home, bundled, checkout
 from benchtest.machine.facts import Machine
-from benchtest.records.machines import machine_class, ram_gib, served_elsewhere
+from benchtest.records.machines import machine_class, processors, ram_gib, served_elsewhere
 from benchtest.records.run import Run, Verdict
 from benchtest.reports.sections import Section, sections_of
 from benchtest.reports.table import Table
@@ -69,7 +69,7 @@ def community_samples(home: Home, machine: Machine) -> Iterator[Sample]:
     for folder in _folders(home).values():
         with contextlib.suppress(InputError, OSError):
             theirs = (manifest := read_manifest(folder)).machine
-            if (machine_class(theirs), theirs.cores) == (machine_class(machine), machine.cores):
+            if (processors(theirs), ram_gib(theirs)) == (processors(machine), ram_gib(machine)):
                 for run in check_dataset(folder, with_verdicts=False).runs:
                     yield from samples_of(run, manifest.contributor)
 

@@ -12,7 +12,7 @@ from benchtest.analysis.standing import standings_of
 from benchtest.analysis.stats import NOISE_FLOOR, Estimate, estimate_mean, log, subtract
 from benchtest.machine.facts import Machine
 from benchtest.models.names import bits_of, name_key
-from benchtest.records.machines import ram_gib
+from benchtest.records.machines import processors, ram_gib
 from benchtest.records.run import Run
 from benchtest.text import grouped
 
@@ -21,6 +21,8 @@ _MAX_SIZE_RATIO = 1.5
 # An outlier is this many robust standard deviations from the median, and a quarter at least.
 _OUTLIER_DEVIATIONS, _OUTLIER_LEAST, _FEWEST_FOR_OUTLIERS = 3, math.log(1.25), 3
 _DEVIATION_PER_MAD = 1.4826
+# What cooling and other programs may do to two machines of one kind. A judgement, until there are data.
+_MACHINES_DIFFER = math.log(1.1)
 ALPHA = 0.05
 
 
@@ -38,15 +40,9 @@ class Sample:
     """It is the run that the reader is looking at, which keeps a row of its own."""
 
     @property
-    def chip(self) -> str:
-        """One chip's name is sold with several numbers of cores."""
-        cores = f", {self.machine.cores} cores" if self.machine.cores else ""
-        return f"{self.machine.chip or 'Unknown chip'}{cores}"
-
-    @property
     def choice(self) -> tuple[str, int, str]:
         """What a reader picks: chip, memory and model."""
-        return self.chip, ram_gib(self.machine) or 0, name_key(self.result.who.model)
+        return processors(self.machine), ram_gib(self.machine) or 0, name_key(self.result.who.model)
 
     @property
     def work(self) -> str:
@@ -59,14 +55,9 @@ class Sample:
     @property
     def server(self) -> tuple[str, str, str, str]:
         """Its name, version, quantisation and settings."""
-        recipe = self.result.recipe
-        settings = [
-            *sorted(map(recipe.setting, recipe.options)),
-            *["a draft model"] * bool(recipe.draft_model),
-        ]
-        settings += ["a slow build"] * bool(recipe.handicaps) + ["unknown settings"] * recipe.reused
-        name = recipe.like or recipe.framework_id or self.result.who.framework
-        return name, recipe.framework_version or "", recipe.quantisation or "", ", ".join(settings)
+        result, recipe = self.result, self.result.recipe
+        name = recipe.like or recipe.framework_id or result.server
+        return name, result.build, recipe.quantisation or "", ", ".join(result.settings)
 
 
 @dataclass(frozen=True)
@@ -103,9 +94,18 @@ class Board:
     @property
     def is_decided(self) -> bool:
         """The first is quicker than each other by Welch's test. Runs on different days have no pairs."""
-        first, *rest = (row.estimate for row in self.rows)
-        gaps = [subtract(other, first) for other in rest if first and other]
-        return len(gaps) == len(rest) > 0 and all(gap.value > 0 and gap.p < ALPHA for gap in gaps)
+        first, *rest = self.rows
+        return bool(rest) and all(_beats(first, other) for other in rest)
+
+
+def _beats(first: Row, other: Row) -> bool:
+    if not (first.estimate and other.estimate):
+        return False
+    # One contributor's interval says nothing of how two machines of one kind differ.
+    ours, theirs = first.contributors, other.contributors
+    least = 0 if ours == theirs or (ours[1:] and theirs[1:]) else _MACHINES_DIFFER
+    gap = subtract(other.estimate, first.estimate)
+    return gap.value > least and gap.p < ALPHA
 
 
 def samples_of(run: Run, contributor: str) -> list[Sample]:

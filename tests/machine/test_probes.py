@@ -184,6 +184,13 @@ def test_the_memory_of_separate_gpus_is_summed(tmp_path):
     assert system.memory().gpu_available_bytes == 18 * GiB
 
 
+def test_nvidia_cards_are_named(tmp_path):
+    system = linux(tmp_path, {"usr/bin/nvidia-smi": "#!/bin/sh\nprintf 'RTX B\\nRTX A\\n'"})
+    assert system.gpu() is None
+    (tmp_path / "usr/bin/nvidia-smi").chmod(0o755)
+    assert system.gpu() == "RTX A + RTX B"
+
+
 @pytest.mark.parametrize(
     ("percent", "pressure", "expected"),
     [

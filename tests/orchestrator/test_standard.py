@@ -76,6 +76,7 @@ def test_only_the_session_repeats_and_the_run_can_be_shared(cli, home, served):
         ("session", 2),
     ]
     assert {cell["task"] for cell in run["cells"][3:]} == {"session"}
+    assert run["cells"][0]["recipe"]["configured"][0] == "start_cmd"
     assert [verdict["rounds_left"] is None for verdict in run["verdicts"]] == [False, True, True]
     folder = cli.json("share", run_id, "--user", "someone")["folder"]
     assert cli("validate", folder).returncode == 0
@@ -179,3 +180,15 @@ def test_the_card_and_the_lines_keep_names_as_text(cli, home, tmp_path):
     assert "standard-1-small, with 95% intervals; confirmed." in lines
     save_run(home, replace(make_run([make_cell()]), id="plain"))
     assert "no standard result" in cli("report", "plain", "--format", "svg").stderr
+    save_run(home, standard_run({"omlx": [70]}, "short", ctx_tokens=12000))
+    assert "ctx_tokens is 12000, not 16384" in cli("report", "short", "--format", "post").stderr
+
+
+def test_what_is_posted_says_which_model_and_settings_each_server_had(cli, home):
+    run = standard_run({"omlx": [20] * 4, "mlxlm": [90] * 4}, options={"kv": "q4"}, lossy=("kv",))
+    cells = (replace(c, model="x/Tiny-1B-8bit") if c.framework == "omlx" else c for c in run.cells)
+    save_run(home, replace(run, cells=tuple(cells)))
+    for file_format in ("svg", "post"):
+        text = cli("report", run.id, "--format", file_format).stdout
+        assert "kv=q4 (lossy), Tiny-1B-8bit" in text and "different models" in text and "confirmed" not in text
+    assert "| omlx | Tiny-1B-8bit | 20.0 s" in cli("report", run.id, "--format", "md").stdout

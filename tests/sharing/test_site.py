@@ -73,6 +73,7 @@ def test_a_model_keeps_its_name_in_every_store_and_layout(model):
         {"standard": TIERS["full"]},
         {"options": {"kv_type": "q4_0"}, "lossy": ("kv_type",)},
         {"machine": replace(MACHINE, cores=14)},
+        {"machine": replace(MACHINE, gpu="NVIDIA GeForce RTX 4090")},
         {"machine": replace(MACHINE, ram_bytes=2**35)},
     ],
     ids=str,
@@ -87,6 +88,28 @@ def test_versions_and_settings_are_rows_of_their_own_and_an_endpoint_is_none():
     others = ({}, {"framework_version": "2"}, {"options": {"threads": 4}}, {"weights_bytes": None})
     [board] = boards_of(*(("a", run_of(70, **other)) for other in others))
     assert len(board.rows) == 3 and "which could be noise" in board_table(board).note
+
+
+def test_another_backend_or_a_command_of_ones_own_is_not_the_server_as_shipped():
+    others = ({}, {"reported": {"backend": "CPU"}}, {"configured": ("start_cmd",)})
+    [board] = boards_of(*(("a", run_of(70 + n, **other)) for n, other in enumerate(others)))
+    assert [(line[0], line[4]) for line in board_table(board).lines] == [
+        ("omlx 1.2.3", "as shipped"),
+        ("omlx 1.2.3 (CPU)", "as shipped"),
+        ("omlx 1.2.3", "its own start_cmd"),
+    ]
+
+
+def test_a_small_gap_between_two_peoples_machines_names_no_fastest():
+    found = [boards_of(("a", run_of(70)), (name, run_of(74, "mlxlm")))[0].is_decided for name in "ab"]
+    assert found == [True, False]
+
+
+def test_a_row_says_that_sessions_failed():
+    run = run_of(70)
+    failed = replace(run.cells[-1], status="error", failure="server", detail=None)
+    [board] = boards_of(("a", replace(run, cells=(*run.cells[:-1], failed))))
+    assert board_table(board).lines[0][-1] == "1 session failed"
 
 
 def test_a_contributor_counts_once_and_so_does_a_copied_run():
