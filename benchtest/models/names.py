@@ -17,7 +17,9 @@ _NO_NAMES = ("", "model", "ggml-model", "unsloth")
 def base_name(model_id: str) -> str:
     """`Qwen3.5-9B` for `mlx-community/Qwen3.5-9B-4bit` and for `Qwen3.5-9B-Q4_K_M.gguf`."""
     parts = without_store(model_id).rstrip("/").split("/")
-    names = (re.sub(r"([-_.:@ ])[-_.:@ ]+", r"\1", _PACKAGING.sub("", p)).strip("-_.:@ ") for p in parts[::-1])
+    names = (
+        re.sub(r"([-_.:@ ])[-_.:@ ]+", r"\1", _PACKAGING.sub("", p)).strip("-_.:@ ") for p in parts[::-1]
+    )
     name = next((name for name in names if name.lower() not in _NO_NAMES), parts[-1])
     # This publisher puts the maker's name first, as in `Qwen_Qwen3.5-9B`.
     return re.sub(r"^[\w-]+?_(?=[A-Za-z])", "", name) if parts[0] == "bartowski" else name

@@ -35,7 +35,9 @@ def post(run: Run) -> str:
 def _subject(run: Run, found: Sequence[Result]) -> str:
     names = {name_key(result.who.model): base_name(result.who.model) for result in reversed(found)}
     here = ", ".join(filter(None, (machine_class(run.machine), run.machine.gpu)))
-    return f"{listed(sorted(names.values()), most=2)} on {'another machine' if served_elsewhere(run) else here}"
+    return (
+        f"{listed(sorted(names.values()), most=2)} on {'another machine' if served_elsewhere(run) else here}"
+    )
 
 
 def _abouts(found: Sequence[Result]) -> Iterator[str]:

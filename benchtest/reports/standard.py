@@ -63,7 +63,11 @@ def standard_tables(run: Run, standings: Sequence[Standing]) -> list[Table]:
         words("Server", (result.who.framework for result in found), "name"),
         words("Model", own_models(found), "name"),
         (SESSION_COLUMN, [session_value(r.time_s, r.estimate) for r in found]),
-        words("Sessions", (f"{r.sessions}{f', {r.failures} failed' * bool(r.failures)}" for r in found), "number"),
+        words(
+            "Sessions",
+            (f"{r.sessions}{f', {r.failures} failed' * bool(r.failures)}" for r in found),
+            "number",
+        ),
         figures(SUSTAINED, ({"text": SUSTAINED.format(result.sustained)} for result in found)),
         *(figures(m, (_plain(r.figures.get(m.name)) for r in found)) for m in BESIDE_SESSION),
     ]

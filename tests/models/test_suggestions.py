@@ -1,6 +1,7 @@
 """`models --suggest`."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -42,7 +43,7 @@ def test_a_longer_context_leaves_fewer():
 
 def test_one_that_is_downloaded_under_another_name_is_left_out():
     [wanted] = (d for d in downloads() if d.model == "unsloth/Qwen3.5-4B-GGUF")
-    own = replace(wanted.as_model(), id="qwen3.5:4b")
+    own = replace(wanted.as_model(), id="qwen3.5:4b", path=Path("blobs/sha256-0"))
     for model, is_listed in (
         (own, False),
         (replace(own, problem="cut"), True),

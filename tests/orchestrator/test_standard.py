@@ -190,5 +190,7 @@ def test_what_is_posted_says_which_model_and_settings_each_server_had(cli, home)
     save_run(home, replace(run, cells=tuple(cells)))
     for file_format in ("svg", "post"):
         text = cli("report", run.id, "--format", file_format).stdout
-        assert "kv=q4 (lossy), Tiny-1B-8bit" in text and "different models" in text and "confirmed" not in text
+        assert (
+            "kv=q4 (lossy), Tiny-1B-8bit" in text and "different models" in text and "confirmed" not in text
+        )
     assert "| omlx | Tiny-1B-8bit | 20.0 s" in cli("report", run.id, "--format", "md").stdout
