@@ -11,7 +11,7 @@ from types import MappingProxyType
 
 from benchtest.codec import encode
 from benchtest.records.details import ReplayDetail
-from benchtest.records.figures import decode_rate
+from benchtest.records.figures import best_decoding, decode_rate
 from benchtest.records.plan import Plan, Settings
 from benchtest.records.run import Cell, Run
 
@@ -115,8 +115,12 @@ def _cell_departures(cell: Cell, standard: Standard) -> Iterator[str]:
         if getattr(recipe, name) != value:
             yield f"{name} is {getattr(recipe, name)}, not {value}"
     if cell.task == SESSION and isinstance(cell.detail, ReplayDetail) and cell.detail.same_work_s is not None:
-        charged = cell.detail.scaled_s * (decode_rate(cell.calls) or 0)
-        tokens = sum(call.output_tokens for call in cell.calls) + charged
+        written = sum(call.output_tokens for call in cell.calls)
+        rates = (
+            decode_rate(cell.calls),
+            best_decoding(cell.calls, written)[0],
+        )  # the meter's or the server's
+        tokens = written + cell.detail.scaled_s * max(rate or 0 for rate in rates)
         if len(cell.calls) != standard.session_requests or tokens < _LEAST_SHARE * standard.session_tokens:
             yield (
                 f"the time is for {len(cell.calls)} requests and {tokens:,.0f} tokens, "
