@@ -70,8 +70,8 @@ def card(run: Run) -> str:
     for place, (result, about, time_s) in enumerate(shown):
         y, length = _FIRST_ROW + _ROW_HEIGHT * place, _BAR_WIDTH * time_s / max(s for *_, s in shown)
         shapes += [
-            text(24, y, 13, "#e7eaf0", f"{result.server} {result.build}", 26),
-            text(24, y + 17, 11, "#9aa4b2", about, 88),
+            text(24, y, 13, "#e7eaf0", result.server, 24),
+            text(24, y + 17, 11, "#9aa4b2", ", ".join(filter(None, (result.build, about))), 88),
             f'<rect x="{_BAR_LEFT}" y="{y - 13}" width="{length:.1f}" height="16" rx="3" fill="#4f8ef0"/>',
             text(_BAR_LEFT + length + 8, y, 13, "#e7eaf0", seconds(time_s), 12),
         ]
