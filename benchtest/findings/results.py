@@ -21,7 +21,7 @@ MIN_TRIES = 3
 _END_CHARS = 200
 _FAILURE = re.compile(
     r"(?i:error\b|\bfail(?:ed|ure)\b|\binvalid\b|\bdenied\b|not found|no such\b|could not\b|\bcannot\b"
-    r"|traceback|\bexit(?:ed with)? (?:status|code):? [1-9])|\bE[A-Z]{4,}:"
+    r"|unsupported call|unknown tool|traceback|\bexit(?:ed with)? (?:status|code):? [1-9])|\bE[A-Z]{4,}:"
 )
 
 
