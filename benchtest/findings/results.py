@@ -20,8 +20,9 @@ MIN_TRIES = 3
 # Chat completions has no field for a tool's failure, so the two ends of its result are read.
 _END_CHARS = 200
 _FAILURE = re.compile(
-    r"(?i:error\b|\bfail(?:ed|ure)\b|\binvalid\b|\bdenied\b|not found|no such\b|could not\b|\bcannot\b"
+    r"(?i:\berror\b|\bfail(?:ed|ure)\b|\binvalid\b|\bdenied\b|not found|no such\b|could not\b|\bcannot\b"
     r"|unsupported call|unknown tool|traceback|\bexit(?:ed with)? (?:status|code):? [1-9])|\bE[A-Z]{4,}:"
+    r"|(?m:^[\w.]*(?:Error|Exception):)"
 )
 
 

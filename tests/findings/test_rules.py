@@ -10,6 +10,7 @@ from benchmarks.sessions import FAULTS, prose
 from benchtest.analysis.standing import decide
 from benchtest.chat.reply import Reply, ToolCall, Usage
 from benchtest.findings.examine import examine
+from benchtest.findings.results import Results
 from benchtest.findings.tool_calls import tool_fault
 from benchtest.meter.trace import TracedCall
 from benchtest.records.findings import Finding
@@ -230,3 +231,19 @@ def test_only_a_finding_that_explains_the_gap_is_in_the_verdict():
     assert "b lost 2.00 s to a tool call that was never sent, whose cause is unknown" in verdict_on(
         {}, failed
     )
+
+
+@pytest.mark.parametrize(
+    ("result", "is_failure"),
+    [
+        ("from rooms.diary import ClashError, Diary", False),
+        ("  File x\nKeyError: 'a'", True),
+        ("unsupported call: x", True),
+    ],
+)
+def test_a_file_that_names_an_error_class_is_no_failure(result, is_failure):
+    results, call = Results(), {"id": "1", "function": {"name": "read", "arguments": "{}"}}
+    results.add(
+        Call(0, 0, 1), [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": result}]
+    )
+    assert results.succeeded == (set() if is_failure else {0})
