@@ -17,7 +17,10 @@ from benchtest.reports.table import Column, Filled, Table, Value, figures, model
 from benchtest.text import listed
 
 SESSION_COLUMN = Column(
-    "Session", "The time for the 16 requests of a coding agent: the median, and its 95% interval.", "number"
+    "Session",
+    "The time for the 16 requests of a coding agent: the median, and its 95% interval. "
+    "A reply that ends early is charged for the rest at the decode rate.",
+    "number",
 )
 SUSTAINED = Metric(
     "sustained",
