@@ -112,7 +112,7 @@ def _read(home: Home, name: str, names: Mapping[str, str]) -> RunSummary:
 def _stamps(home: Home) -> dict[str, str]:
     """The change time is there too, as a copy can keep the size and set the modification time."""
     seen = {}
-    with contextlib.suppress(FileNotFoundError), os.scandir(home.runs) as entries:
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(home.runs) as entries:
         for entry in entries:
             if not entry.name.startswith("."):
                 with contextlib.suppress(OSError):  # deleted just now, or a dangling link

@@ -65,7 +65,10 @@ def test_only_the_generated_settings_remain_of_the_private_state(home):
     launch = Launch(("-c", script), settings={"a/settings.json": {"generated": True}})
     cell = AgentCell(home)
     cell.run_harness(
-        Agent(replace(command_driver("mine", ("sh",)), launch=lambda _: launch), HarnessConfig())
+        Agent(
+            replace(command_driver("mine", HarnessConfig(cmd=("sh",))), launch=lambda _: launch),
+            HarnessConfig(),
+        )
     )
     (kept,) = (path for path in cell.state_dir.rglob("*") if path.is_file())
     assert json.loads(kept.read_text()) == json.loads(cell.log) == {"generated": True}
@@ -111,11 +114,16 @@ def test_a_server_left_running_does_not_hold_the_cell(home):
 def test_an_agent_that_lingers_after_finishing_is_ended(waiting_for_the_model, home, monkeypatch):
     monkeypatch.setattr(agent, "LINGER_S", 0.2)
     wait_s = 1 if waiting_for_the_model else 600
-    script = f"""echo early > index.html; echo '{{"type": "done"}}'; sleep {wait_s}; echo late > index.html"""
+    script = (
+        f"""echo early > index.html; echo '{{"type": "done"}}'; sleep {wait_s} && echo late >index.html"""
+    )
     cell = AgentCell(home)
     cell.meter_busy = lambda: waiting_for_the_model
     delivery = cell.run_harness(
-        Agent(replace(command_driver("mine", ("sh", "-c", script)), read=HART.read), HarnessConfig())
+        Agent(
+            replace(command_driver("mine", HarnessConfig(cmd=("sh", "-c", script))), read=HART.read),
+            HarnessConfig(),
+        )
     )
     assert delivery.artifact.read_text() == ("late\n" if waiting_for_the_model else "early\n")
     assert len(cell.said("warning")) == (cell.idle_s >= agent.LINGER_S) == (not waiting_for_the_model)

@@ -297,7 +297,8 @@ def test_graded_code_is_held_to_its_time(graded):
 def test_graded_code_is_held_to_its_output_and_memory(graded, monkeypatch):
     flood = graded("while True: print('x' * 999)")
     assert (flood.status, len(flood.output), flood.breach) == (None, 2**20, "printed more than 1 MiB")
-    monkeypatch.setattr(confinement, "CODE_LIMITS", replace(confinement.CODE_LIMITS, memory_bytes=2**26))
+    small = replace(confinement.CODE_LIMITS, memory_bytes=2**26)
+    monkeypatch.setitem(confinement.run_capped.__kwdefaults__, "limits", small)
     hog = graded("import os, time; held = os.urandom(1024) * 2**16; time.sleep(600)")
     assert hog == Finished(None, "", False, "used more than 64 MiB of memory")
 

@@ -89,7 +89,7 @@ def test_whatever_is_accepted_can_be_ranked_compared_and_exported(home):
             encode((derived, sections_of(run, standings_of(run)), changes_table(derived[1].changes))),
             allow_nan=False,
         )
-        for file_format in MEDIA_TYPES:
+        for file_format in MEDIA_TYPES.keys() - {"svg", "post"}:  # those are of a standard run
             export(run, file_format, home).encode()
     assert accepted > ROUNDS / 4
 

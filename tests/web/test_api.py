@@ -177,5 +177,5 @@ def test_no_run_starts_beside_the_self_check(dashboard):
 
 
 def test_every_route_is_documented():
-    documented = set(re.findall(r"`(GET|POST|DELETE) (/api/[\w/]+)", (ROOT / "docs/http.md").read_text()))
+    documented = set(re.findall(r"`(GET|POST|DELETE) (/api/[\w/-]+)", (ROOT / "docs/http.md").read_text()))
     assert documented - {("GET", "/api/events")} == {(method, path) for method, path, _ in ROUTES}

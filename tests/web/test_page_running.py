@@ -261,11 +261,11 @@ def test_a_plan_file_loads_and_saves_but_cannot_send_a_key(page, dashboard, tmp_
         path = tmp_path / "plan.json"
         visit(page, dashboard, "/new")
         path.write_text('{"harneses": []}')
-        page.locator("input[type=file]").set_input_files(path)
+        page.locator(".summary input[type=file]").set_input_files(path)
         expect(page.get_by_role("alert")).to_contain_text('Did you mean "harnesses"?')
 
         path.write_text(json.dumps(plan, indent=1, ensure_ascii=False), "utf-8-sig", newline="\r\n")
-        page.locator("input[type=file]").set_input_files(path)
+        page.locator(".summary input[type=file]").set_input_files(path)
         expect(page.get_by_role("region", name="This run")).to_contain_text("trop lent, désolé")
         expect(page.get_by_text(f"would send the key in HOME to {server.url}")).to_be_visible()
         with page.expect_download() as download:
