@@ -16,7 +16,7 @@ from tests.support.system import ROOT, eventually, free_port
 pytestmark = [pytest.mark.real, pytest.mark.timeout(1800)]
 
 GRANITE = "granite-4.0-350m-Q8_0.gguf"
-CTX_TOKENS = 4096
+CTX_TOKENS = 8192  # pi keeps 4,096 of a context free
 
 
 @pytest.fixture(autouse=True)
