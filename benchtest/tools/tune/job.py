@@ -14,7 +14,7 @@ from benchtest.cancel import Cancel
 from benchtest.errors import InputError
 from benchtest.frameworks import options
 from benchtest.home import Home
-from benchtest.option_values import OptionValue, option_text
+from benchtest.option_values import OptionValue, option_text, options_text
 from benchtest.orchestrator.bench import Bench
 from benchtest.orchestrator.planning.parse import MAX_BUDGET_S, parse_plan
 from benchtest.orchestrator.planning.prepare import Prepared, prepare
@@ -191,7 +191,7 @@ def _carry_out(
             if stop.is_set:
                 bench.stop()
             for cell in bench.recorder.recorded[told:] if bench.recorder else ():
-                say(f"  {cell.framework}: {_result(cell)}")
+                say(f"  {options_text(cell.recipe.options) or cell.framework}: {_result(cell)}")
                 told += 1
     if stop.is_set or not (run := bench.run) or run.status == "stopped":
         raise StoppedError("The tuning was stopped, so no result is kept. Its finished runs are.")
