@@ -34,7 +34,8 @@ def test_the_speed_task_on_real_servers(cli, real, gguf):
 
 
 def test_a_replay_shows_what_the_prompt_cache_saves(cli, gguf, tmp_path):
-    turns = [says(prose(str(turn), 64)[:64], "length" if turn < 3 else "stop") for turn in range(4)]
+    # On a processor, this build reads a batch of under 64 tokens so slowly that a hit would save nothing.
+    turns = [says(prose(str(turn), 200)[:200], "length" if turn < 3 else "stop") for turn in range(4)]
     with ScriptedServer(*turns) as server:
         flags = ("--endpoint", server.url, "--harness", "rawplus", "--prompt", prose("task", 1600))
         recorded = cli.json("run", *flags)
