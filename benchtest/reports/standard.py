@@ -1,4 +1,4 @@
-"""A standard run's headline and table, and the card and lines that are posted of it."""
+"""A standard run's headline and table."""
 
 from __future__ import annotations
 

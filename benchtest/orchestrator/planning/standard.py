@@ -23,13 +23,13 @@ def filled(data: Json) -> Json:
     ref, settings = data.get("standard"), data.get("settings", {})
     if not (isinstance(ref, str) and isinstance(settings, dict)):
         return data
-    known = {"auto": tier_for(probes.describe().ram_bytes), **TIERS, **STANDARDS}
-    if ref not in known:
-        raise ShapeError(
-            ("standard",), f'there is no standard run "{ref}". {suggest(ref, known)}'.rstrip(".")
-        )
-    settings = encode(known[ref].settings) | settings
-    return {"tasks": list(TASKS), **data, "standard": known[ref].name, "settings": settings}
+    known = {**TIERS, **STANDARDS}
+    standard = tier_for(probes.memory().total_bytes) if ref == "auto" else known.get(ref)
+    if standard is None:
+        hint = suggest(ref, ("auto", *known)).rstrip(".")
+        raise ShapeError(("standard",), f'there is no standard run "{ref}". {hint}')
+    settings = encode(standard.settings) | settings
+    return {"tasks": list(TASKS), **data, "standard": standard.name, "settings": settings}
 
 
 def check_plan(plan: Plan) -> None:
