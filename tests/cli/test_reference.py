@@ -12,7 +12,12 @@ MARK = "<!-- The rest is generated: python -m tests.cli.test_reference -->\n"
 def spelling(action):
     names = action.metavar or ("|".join(action.choices) if action.choices else action.dest.upper())
     value = "" if action.nargs == 0 else " ".join(names) if isinstance(names, tuple) else names
-    return " ".join(filter(None, (*action.option_strings[-1:], value))).replace("|", "\\|")
+    return " ".join(filter(None, (*action.option_strings[-1:], value)))
+
+
+def described(action):
+    meaning = f": {action.help % vars(action)}" if action.help else ""
+    return f"- `{spelling(action)}`{meaning}"
 
 
 def reference():
@@ -22,8 +27,7 @@ def reference():
         actions = [a for a in commands.choices[name]._actions if a.dest not in ("help", "json")]
         lines += ["", f"## {name}", "", f"{summary[0].upper()}{summary[1:]}."]
         if actions:
-            lines += ["", "| Argument | Meaning |", "|---|---|"]
-            lines += [f"| `{spelling(action)}` | {action.help or ''} |" for action in actions]
+            lines += ["", *map(described, actions)]
     return "\n".join([*lines, ""])
 
 
