@@ -158,7 +158,9 @@ def _deliveries(row: Change, old: Entry, new: Entry) -> Change:
 
 
 def _too_few(row: Change, change: float) -> Change:
-    return replace(row, reason="one repeat cannot show the noise; use --repeats 3", change=round(change, 4))
+    return replace(
+        row, reason="one repeat cannot show the noise; run both with 3 repeats", change=round(change, 4)
+    )
 
 
 def _measured(row: Change, change: float, low: float, high: float) -> Change:

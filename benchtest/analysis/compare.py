@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
@@ -11,16 +11,19 @@ from benchtest.analysis.anchors import anchoring
 from benchtest.analysis.changes import ALPHA, OTHER_CHECKS, Change, Outcome, changes
 from benchtest.analysis.counting import deciding
 from benchtest.analysis.entry import Entry
+from benchtest.analysis.names import short_names
+from benchtest.analysis.run_names import distinct_names
 from benchtest.analysis.stats import discovery_threshold, ratio_of
 from benchtest.records.machines import machine_class
 from benchtest.records.metrics import Metric
-from benchtest.records.run import Cell, Run
+from benchtest.records.run import Cell, Contestant, Run
 from benchtest.text import grouped, listed
 
 # The smallest change worth reporting, in speed, memory or points of a score.
 MATTERS = 0.05
 # "Unchanged" is a claim too: its interval must rule out a change of this size.
 _RULED_OUT = 0.2
+_MOST_TOLD = 3
 _RECIPE_CHANGES = (
     ("framework_version", "version"),
     ("harness_version", "harness version"),
@@ -41,6 +44,7 @@ class Comparison:
     baseline: str
     candidate: str
     summary: str
+    """What changed, in words."""
     regressed: bool = False
     changes: tuple[Change, ...] = ()
     """Empty when nothing joins."""
@@ -52,35 +56,50 @@ class Comparison:
     notes: tuple[str, ...] = ()
     needs_scoring: bool = False
     """Some scores will compare once both runs are scored again."""
+    baseline_name: str = ""
+    """Its label, or else its date."""
+    candidate_name: str = ""
+    tally: str = ""
+    """How many figures had each outcome."""
+    advice: str | None = None
 
 
 def compare(a: Run, b: Run) -> Comparison:
     """`a` is the baseline and `b` the candidate."""
-    if other := next((run for run in (a, b) if run.method is not None), None):
-        return Comparison(a.id, b.id, f"Not comparable: {other.id} was measured by another method.")
-    before, after = (grouped((c for c in deciding(run.cells) if not c.anchor), _key) for run in (a, b))
-    joined = [(Entry(before[key]), Entry(after[key])) for key in before if key in after]
+    names = distinct_names(a, b)
     comparison = Comparison(
         a.id,
         b.id,
         "Nothing joins: the runs share no task, framework, model and harness with a cell that counts.",
+        baseline_name=names[0],
+        candidate_name=names[1],
+        advice="Compare two runs of the same plan.",
+    )
+    if other := next((name for run, name in zip((a, b), names, strict=True) if run.method is not None), None):
+        return replace(comparison, summary=f"Not comparable: {other} was measured by another method.")
+    before, after = (grouped((c for c in deciding(run.cells) if not c.anchor), _key) for run in (a, b))
+    joined = [(Entry(before[key]), Entry(after[key])) for key in before if key in after]
+    comparison = replace(
+        comparison,
         only_baseline=tuple(" · ".join(key) for key in before if key not in after),
         only_candidate=tuple(" · ".join(key) for key in after if key not in before),
     )
     anchor = anchoring(a, b)
     same_machine = machine_class(a.machine) == machine_class(b.machine)
-    rows = _judged([row for old, new in joined for row in changes(old, new, anchor, same_machine)])
+    measured = [row for old, new in joined for row in changes(old, new, anchor, same_machine)]
+    rows = _judged(measured)
     if not rows:
         return comparison
     machines = f"The machines differ ({machine_class(a.machine)}; {machine_class(b.machine)})."
     notes = [anchor.note if same_machine else f"{machines} Only scores are compared."]
     notes += dict.fromkeys(note for old, new in joined for note in _what_changed(old.counted, new.counted))
     if needs_scoring := any(row.reason == OTHER_CHECKS for row in rows):
-        commands = " and ".join(f"`benchtest check --run {run.id}`" for run in (a, b))
-        notes.append(f"To compare the scores too, score both runs by today's checks: {commands}.")
+        notes.append("To compare the scores too, score both runs again by today's checks.")
     return replace(
         comparison,
-        summary=_summary(rows),
+        summary=_headline(rows, {metric.name: metric for metric, _ in measured}, names),
+        tally=_tally(rows),
+        advice=_advice(rows),
         regressed=any(row.outcome == "regressed" for row in rows),
         changes=tuple(rows),
         drift=round(ratio_of(anchor.decode.value) - 1, 4) if anchor.decode and same_machine else None,
@@ -108,7 +127,56 @@ def _judge(metric: Metric, row: Change, is_real: bool) -> Change:
     return replace(row, reason="the repeats vary too much to tell; add repeats or a cool-down")
 
 
-def _summary(rows: Sequence[Change]) -> str:
+def _headline(rows: Sequence[Change], metrics: Mapping[str, Metric], names: tuple[str, str]) -> str:
+    def told(outcome: Outcome, most: int = _MOST_TOLD) -> str:
+        own = [row for row in rows if row.outcome == outcome and row.change]
+        own.sort(key=lambda row: (row.area != "score", -abs(row.change or 0)))
+        clauses = [_clause(row, metrics[row.metric], rows) for row in own[:most]]
+        more = len(own) - most if most > 1 else 0
+        rest = [f"{more} more figure{'s' * (more > 1)} {outcome}"] * (more > 0)
+        return listed([*clauses, *rest], most=most + 1)
+
+    since, outcomes = f"from {names[0]} to {names[1]}", {row.outcome for row in rows}
+    worse, better = told("regressed"), told("improved")
+    if worse and better:
+        return f"Some things got worse {since}: {worse}. Others got better: {better}."
+    if worse or better:
+        return f"It got {'worse' if worse else 'better'} {since}: {worse or better}."
+    if "unreliable" in outcomes:
+        largest = told("unreliable", 1)
+        return f"No change is certain {since}" + f": {largest}, which could be noise" * bool(largest) + "."
+    if "unchanged" not in outcomes:
+        return f"Nothing can be compared {since}, as {rows[0].reason}."
+    subject = "Nothing that can be compared" if "not-comparable" in outcomes else "Nothing"
+    return f"{subject} changed {since}."
+
+
+def _clause(row: Change, metric: Metric, rows: Sequence[Change]) -> str:
+    """It names the task only where there are several."""
+    assert row.change and row.before and row.after
+    who = [Contestant(each.framework, each.model, each.harness) for each in (row, *rows)]
+    name = short_names(sorted(set(who)))[who[0]]
+    task = f" on {row.task}" * any(each.task != row.task for each in rows)
+    figure = metric.title or metric.label.lower()
+    if metric.scale == "share":
+        figure = "share of repeats that delivered"
+    elif row.area == "score" and not metric.title:
+        figure = f"{metric.label} score"
+    amount = (
+        f"from {row.before.text} to {row.after.text}" if row.area == "score" else f"{abs(row.change):.0%}"
+    )
+    return f"{name}'s {figure}{task} {'rose' if row.change > 0 else 'fell'} {amount}"
+
+
+def _advice(rows: Sequence[Change]) -> str | None:
+    if not (unsure := [row.reason for row in rows if row.outcome == "unreliable"]):
+        return None
+    steps = Counter(reason.rpartition("; ")[2] for reason in unsure)
+    figures = "one figure that is" if len(unsure) == 1 else f"{len(unsure)} figures that are"
+    return f"To settle the {figures} uncertain, {steps.most_common(1)[0][0]}."
+
+
+def _tally(rows: Sequence[Change]) -> str:
     tally = Counter[str](row.outcome for row in rows)
     order = get_args(Outcome)
     parts = [f"{tally[outcome]} {outcome.replace('-', ' ')}" for outcome in order if tally[outcome]]

@@ -126,10 +126,9 @@ class Wording:
         """Why none of `entries`, which are in order, is usable."""
         criteria, delivering = self._ranking.criteria, [entry for entry in entries if entry.deliveries]
         if not delivering:
-            causes = _commonest(
-                _FAILURES.get(c.failure or "", "it failed") for e in entries for c in e.counted
+            return (
+                f"{_names(entries)} delivered nothing, as {why_failed(c for e in entries for c in e.counted)}"
             )
-            return f"{_names(entries)} delivered nothing, as {causes}"
         for metric in criteria:
             if scored := [(f.median, e) for e in delivering if metric.floor and (f := e.figure(metric))]:
                 best = max(scored, key=lambda pair: pair[0])[1]
@@ -162,6 +161,10 @@ def unranked(metric: Metric, entries: Sequence[Entry]) -> str:
         return f"{subject} {_commonest(faults)}"
     causes = _commonest(cell.unmeasured[metric.name] for cell in cells if metric.name in cell.unmeasured)
     return f"{subject} could not be measured" + f" ({causes})" * bool(causes)
+
+
+def why_failed(cells: Iterable[Cell]) -> str:
+    return _commonest(_FAILURES.get(cell.failure or "", "it failed") for cell in cells)
 
 
 def why_out(cell: Cell) -> str:

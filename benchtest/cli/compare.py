@@ -26,7 +26,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     elif comparison.changes:
         _print(comparison)
     if not comparison.changes:
-        say(f"benchtest: {comparison.summary} Compare two runs of the same plan.")
+        say(f"benchtest: {comparison.summary} {comparison.advice}")
         return EXIT_BAD_INPUT
     return EXIT_FAILED if comparison.regressed else 0
 
@@ -35,12 +35,19 @@ def _print(comparison: Comparison) -> None:
     # The worst news last, so that it is still on the screen after a long table.
     table = changes_table(comparison.changes)
     show_table(replace(table, rows=table.rows[::-1]))
-    show(f"\n{comparison.summary}")
-    for run_id, lone in (
-        (comparison.baseline, comparison.only_baseline),
-        (comparison.candidate, comparison.only_candidate),
+    show(f"\n{comparison.summary}\n{comparison.tally} {comparison.advice or ''}".rstrip())
+    for name, lone in (
+        (comparison.baseline_name, comparison.only_baseline),
+        (comparison.candidate_name, comparison.only_candidate),
     ):
         if lone:
-            show(f"Only in {run_id}: {listed(lone)}.")
+            show(f"Only in {name}: {listed(lone)}.")
     for note in comparison.notes:
         show(note)
+    if comparison.needs_scoring:
+        show(
+            " and ".join(
+                f"`benchtest check --run {name}`" for name in (comparison.baseline, comparison.candidate)
+            )
+            + " do that."
+        )

@@ -38,7 +38,8 @@ def run(args: argparse.Namespace, home: Home) -> int:
     report = survey(home)
     if args.deep and not report.problems:
         return _report_trials(args, home, report)
-    answer(args, Scrubber(home).record(report), ["\n\n".join(_sections(report))])
+    scrubber = Scrubber(home)
+    answer(args, scrubber.record(report), [scrubber.unnamed("\n\n".join(_sections(report)))])
     return EXIT_BAD_INPUT if report.problems else 0
 
 

@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
+from benchtest.cli.main import EXIT_FAILED
 from benchtest.cli.output import agrees, answer, say, table
 from benchtest.errors import InputError
 from benchtest.home import Home
@@ -23,7 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     action = parser.add_mutually_exclusive_group()
     action.add_argument("--label", nargs=2, metavar=("RUN_ID", "TEXT"), help="name a run")
     action.add_argument(
-        "--delete", nargs="+", metavar="RUN_ID", help="delete runs with their artifacts and logs"
+        "--delete",
+        nargs="+",
+        metavar="RUN_ID",
+        help="delete runs with their artifacts, logs and shared copies",
     )
     parser.add_argument("--yes", action="store_true", help="delete without asking")
 
@@ -34,12 +38,11 @@ def run(args: argparse.Namespace, home: Home) -> int:
             f'"{args.words[0]}" is one argument too many. Put a label of several words in quotes.'
         )
     if args.label:
-        run_id, label = args.label
-        run_files.relabel(home, run_id, label)
-        answer(args, {"id": run_id, "label": label}, [f'Labelled {run_id} "{label}".'])
+        run_id, label = args.label[0], run_files.relabel(home, *args.label)
+        said = f'Labelled {run_id} "{label}".' if label else f"Run {run_id} now has no label."
+        answer(args, {"id": run_id, "label": label}, [said])
     elif args.delete:
-        deleted = _delete(home, list(dict.fromkeys(args.delete)), args.yes)
-        answer(args, {"deleted": deleted}, [f"Deleted {', '.join(deleted) or 'nothing'}."])
+        return _delete(args, home)
     else:
         found = [summary for summary in list_runs(home) if summary.matches(args.words)]
         for summary in found:
@@ -52,18 +55,24 @@ def run(args: argparse.Namespace, home: Home) -> int:
     return 0
 
 
-def _delete(home: Home, run_ids: list[str], is_confirmed: bool) -> list[str]:
+def _delete(args: argparse.Namespace, home: Home) -> int:
+    from benchtest.sharing.own_folder import delete_runs  # which brings in the reports
+
+    run_ids = list(dict.fromkeys(args.delete))
     for run_id in run_ids:  # so that a mistyped id deletes none of them
-        run_files.stored_path(home, run_id)
-        run_files.require_inactive(home, run_id)
-    if not is_confirmed:
-        if not sys.stdin.isatty():
-            raise InputError("Deleting cannot be undone, and there is no terminal to ask on. Add --yes.")
-        if not agrees(f"Delete {', '.join(run_ids)}, with all artifacts and logs? This cannot be undone."):
-            return []
-    for run_id in run_ids:
-        run_files.delete_run(home, run_id)
-    return run_ids
+        try:
+            run_files.stored_path(home, run_id)
+            run_files.require_inactive(home, run_id)
+        except InputError as error:
+            raise type(error)(f"{error} Nothing was deleted.") from None
+    if not (args.yes or sys.stdin.isatty()):
+        raise InputError("Deleting cannot be undone, and there is no terminal to ask on. Add --yes.")
+    question = f"Delete {', '.join(run_ids)}, with artifacts, logs and shared copies? This cannot be undone."
+    done = delete_runs(home, run_ids if args.yes or agrees(question) else [])
+    for problem in done.problems:
+        say(problem)
+    answer(args, done, [f"Deleted {', '.join(done.deleted) or 'nothing'}.", *done.notes])
+    return EXIT_FAILED if done.problems else 0
 
 
 def _table(summaries: Sequence[RunSummary]) -> str:

@@ -3,6 +3,7 @@
 import argparse
 
 from benchtest import units
+from benchtest.cancel import Cancel
 from benchtest.cli.main import EXIT_FAILED
 from benchtest.cli.output import answer, say, table
 from benchtest.errors import BusyError
@@ -19,7 +20,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
     if active_run_id(home):
         raise BusyError("A run is under way, and each would disturb the other. Let it finish first.")
     say("Timing a scripted server whose speed is known. This takes about 30 s.")
-    errors = selfcheck()
+    errors = selfcheck(Cancel())
     passed = all(error.passed for error in errors)
     header = ("stream", "true tok/s", "TGS error", "TTFT error", "PP error", "")
     answer(args, errors, [table(header, map(_row, errors))])

@@ -206,15 +206,17 @@ def _warm_up(target: Target, limit: Cancel, thinking: bool, is_up: bool) -> Term
 def _cause(answer: WarmupReply, is_up: bool) -> tuple[type[StartError], str]:
     """Whose failure it is, and the fix."""
     status = answer.reply.http_status
+    if status is None and is_up:
+        return StartError, "It lists its models, and completes nothing: see its log, or restart it."
     if status is None:
-        return StartError if is_up else SetupError, "Check the URL, and that the server is running."
+        return SetupError, "Check the URL, and that the server is running."
     if status in KEY_STATUSES:
         return KeyRefusedError, _KEY_FIX
     if 300 <= status < 400:
         return SetupError, "Redirects are not followed: give the URL that it redirects to."
     if status == 404:
         return SetupError, "Check the URL's path, the protocol and the model's name."
-    return SetupError if answer.may_pass else StartError, ""
+    return SetupError if answer.may_pass else StartError, "See the server's log, and try again."
 
 
 def _silence(inspector: Inspector) -> str:

@@ -12,6 +12,8 @@ from benchtest.frameworks.launch.process import DYING_S, Process
 from benchtest.records.run import Recipe
 
 ANSWER_PATIENCE_S = 0.5
+_IF_GONE = "benchtest did not start it: see its own log, start it, and run the cell again."
+_IF_DEAD = "Run the cell again; if it dies again, try a shorter context or another version of the server."
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Server:
         """None while it lives. It probes the server. Of one on another machine, only its calls can tell."""
         port = ports.local_port(self.target.base_url)
         if self.pids and port and not ports.is_listening(port) and not neighbours.holders(port):
-            return f"{self.name} no longer listens on port {port}. benchtest did not start it."
+            return f"{self.name} no longer listens on port {port}. {_IF_GONE}"
         return None
 
     def stop(self) -> None:
@@ -53,13 +55,13 @@ class Started(Server):
         ending = self.process.ended()
         if ending is None and self.workers and not any(map(_exists, self.workers)):
             ending = "lost the process that held the model"
-        return ending and f"{self.name} {ending}. {self.log.telling()}"
+        return ending and self.log.explain(f"{self.name} {ending}", _IF_DEAD)
 
     def died(self) -> str | None:
         # A dying process closes its sockets one by one. This request lasts until the last has gone.
         fetch(f"{self.target.root_url}/health", timeout_s=ANSWER_PATIENCE_S)
         if not self.process.is_open() and not self.process.ended(DYING_S):
-            return f"{self.name} stopped listening. {self.log.telling()}"
+            return self.log.explain(f"{self.name} stopped listening", _IF_DEAD)
         return self.ended()
 
     def stop(self) -> None:

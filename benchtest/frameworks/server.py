@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from benchtest.frameworks.launch.log import ServerLog
 from benchtest.machine.guard import MemoryGuard
 from benchtest.models.model import Model
+from benchtest.records.run import Recipe
 from benchtest.records.servers import ServerSpec
 
 
 class StartError(Exception):
     """The server did not come up. The message gives the cause, the log's telling lines and the fix."""
+
+    recipe: Recipe | None = None
+    """With the command, where one was run."""
 
 
 class SetupError(StartError):
@@ -37,3 +43,5 @@ class LaunchSpec(ServerSpec):
     """For loading and warming up."""
     guard: MemoryGuard = field(default_factory=MemoryGuard, compare=False)
     """It gets to watch only a server that is benchtest's own child."""
+    on_log: Callable[[ServerLog], None] = field(default=lambda _: None, compare=False)
+    """Given the log before anything is written to it."""

@@ -49,6 +49,9 @@ class Progress:
     pause_requested: bool = False
     cell: PlannedCell | None = None
     elapsed_s: float | None = None
+    """Of the cell, or while its server starts, of that."""
+    start_limit_s: float | None = None
+    """While a server starts: how long it may take."""
     live_tps: float | None = None
     """A rough current speed, from the text alone. It is never stored."""
     memory_bytes: int | None = None
@@ -64,6 +67,7 @@ class FeedLine:
     kind: Narration
     text: str
     cell: str | None
+    run: str | None
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,7 @@ class Update:
     progress: Progress
     feed: tuple[FeedLine, ...]
     tail: str | None
-    """The end of the text being generated, whole. None when it has not changed."""
+    """The end of the text being generated, or of a starting server's log. None when it has not changed."""
 
 
 class Events:
@@ -100,13 +104,17 @@ class Events:
 
     def narrate(self, kind: Narration, text: str) -> None:
         text = clipped(text, FEED_LINE_CHARS)
-        cell = self.progress.cell
         with self._changed:
-            self._feed.append(FeedLine(self._advance(), time.time(), kind, text, cell.id if cell else None))
-        self.log.info("%s %s: %s", cell.id if cell else "-", kind, text)
+            cell_id = self.progress.cell.id if self.progress.cell else None
+            self._feed.append(
+                FeedLine(self._advance(), time.time(), kind, text, cell_id, self.progress.run_id)
+            )
+        self.log.info("%s %s: %s", cell_id or "-", kind, text)
 
     def update(self, **changes: Any) -> None:
         with self._changed:
+            if "run_id" in changes:
+                self.set_tail("")
             self.progress = replace(self.progress, **changes)
             self._advance()
 

@@ -2,12 +2,14 @@
 
 import shutil
 import threading
+import time
 from dataclasses import dataclass, replace
 from typing import Literal
 from urllib.parse import urlsplit
 
 from benchtest.cancel import Cancel
 from benchtest.frameworks.launch.launcher import launch
+from benchtest.frameworks.launch.log import ServerLog
 from benchtest.frameworks.server import StartError
 from benchtest.home import Home
 from benchtest.orchestrator.events import Events
@@ -26,6 +28,12 @@ class Served:
     state: Literal["starting", "ready", "failed"]
     port: int | None = None
     error: str | None = None
+    since: float | None = None
+    """The Unix time at which the start began."""
+    limit_s: float | None = None
+    """How long the start may take."""
+    log: str | None = None
+    """Relative to the data folder, once a command has been run."""
 
 
 class ManualServer:
@@ -58,9 +66,14 @@ class ManualServer:
                 self._publish(None)
 
     def _serve(self, prepared: Prepared, spec: ServerSpec, served: Served, stop: Cancel) -> None:
+        def show_log(_: ServerLog) -> None:
+            nonlocal served
+            self._publish(served := replace(served, log=self._home.relative(start.log_path)))
+
         try:
             framework = prepared.inventory.framework(spec.framework_id)
-            start = launch_spec(prepared, spec, _FOLDER, 1)
+            start = replace(launch_spec(prepared, spec, _FOLDER, 1), on_log=show_log)
+            self._publish(served := replace(served, since=time.time(), limit_s=start.timeout_s))
             server = launch(
                 framework, start, self._home, stop, lambda text: self._events.narrate("info", text)
             )

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import shutil
-from collections.abc import Mapping
+import threading
+import time
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from benchtest import units
@@ -13,9 +16,10 @@ from benchtest.errors import NeedsKeyError
 from benchtest.frameworks import recipes
 from benchtest.frameworks.endpoint import connect, key_for
 from benchtest.frameworks.launch.launcher import launch
+from benchtest.frameworks.launch.log import ServerLog
 from benchtest.frameworks.launch.readiness import deadline
 from benchtest.frameworks.neighbours import model_servers
-from benchtest.frameworks.running import Server
+from benchtest.frameworks.running import Server, Started
 from benchtest.frameworks.server import LaunchSpec, SetupError, StartError
 from benchtest.frameworks.warmup import prove_protocols, restore_preamble
 from benchtest.machine import processes
@@ -31,6 +35,7 @@ from benchtest.records.servers import ServerSpec
 MIN_START_TIMEOUT_S = 900
 _RESTORE_TIMEOUT_S = 60
 _PROOF_TIMEOUT_S = 180
+_START_TICK_S = 0.5
 
 
 def launch_spec(prepared: Prepared, spec: ServerSpec, folder: str, parallel: int) -> LaunchSpec:
@@ -61,8 +66,11 @@ def connect_to(endpoint: Endpoint, settings: Settings, keys: Mapping[str, str], 
         key = key_for(endpoint, keys)
     except NeedsKeyError as error:  # it was forgotten during the run
         raise SetupError(str(error)) from None
-    timeout_s = settings.cell_timeout_s or MIN_START_TIMEOUT_S
-    return connect(endpoint, endpoint.models[0], key, stop, timeout_s, settings.thinking)
+    return connect(endpoint, endpoint.models[0], key, stop, _connect_timeout_s(settings), settings.thinking)
+
+
+def _connect_timeout_s(settings: Settings) -> float:
+    return settings.cell_timeout_s or MIN_START_TIMEOUT_S
 
 
 class Serving:
@@ -72,6 +80,7 @@ class Serving:
         self._prepared, self._home, self._run_id, self._keys = prepared, prepared.inventory.home, run_id, keys
         self._events, self._stop = events, stop
         self._server: Server | None = None
+        self._log: ServerLog | None = None
         self._failure = StartError()
         self._purpose: object = None
         self._guard = MemoryGuard()
@@ -81,9 +90,9 @@ class Serving:
         self.recipe = Recipe()
         """What is known of the server, also when it did not start."""
 
-    def server_for(self, cell: ScheduledCell) -> Server:
+    def server_for(self, cell: ScheduledCell, attempt: int = 1) -> Server:
         """Raises StartError, and again for the rest of the round, without loading the model each time."""
-        info = cell.task.info
+        info, cell_id = cell.task.info, cell.planned.id + f"-{attempt}" * (attempt > 1)
         purpose = (cell.server, info.parallel, 0 if cell.server.anchor else cell.repeat)
         # Graded questions carry no salt, so only a fresh server keeps one cell's cache from the next.
         is_stale = self._server and self._server.ours and self._has_unsalted_prompts and not info.salted
@@ -91,10 +100,12 @@ class Serving:
             self.close()
             self._purpose = purpose
             try:
-                self._server = self._start(cell.server, info.parallel)
+                self._server = self._start(cell.server, info.parallel, cell_id)
             except StartError as error:
                 self._failure = error
         elif self._server:
+            if isinstance(self._server, Started):
+                self._server.log.begin_cell(cell_id)
             with deadline(self._stop, _RESTORE_TIMEOUT_S) as limit:
                 restore_preamble(self._server.target, limit)
         if self._server is None:
@@ -117,21 +128,28 @@ class Serving:
             server.stop()
         shutil.rmtree(self._home.work / self._run_id / "server", ignore_errors=True)
 
-    def _start(self, spec: ServerSpec, parallel: int) -> Server:
+    def _start(self, spec: ServerSpec, parallel: int, cell_id: str) -> Server:
         def say(text: str) -> None:
             self._events.narrate("info", text)
 
-        self._events.update(phase="starting")
-        self.recipe, self._guard = Recipe(), MemoryGuard()
+        def follow(log: ServerLog) -> None:
+            log.begin_cell(cell_id)
+            self._log = log
+
+        self.recipe, self._guard, self._log = Recipe(), MemoryGuard(), None
         if spec.endpoint:
-            server = connect_to(spec.endpoint, self._prepared.plan.settings, self._keys, self._stop)
+            settings = self._prepared.plan.settings
+            with self._showing_start(_connect_timeout_s(settings)):
+                server = connect_to(spec.endpoint, settings, self._keys, self._stop)
         else:
-            start = replace(launch_spec(self._prepared, spec, self._run_id, parallel), guard=self._guard)
+            start = launch_spec(self._prepared, spec, self._run_id, parallel)
+            start = replace(start, guard=self._guard, on_log=follow)
             framework = self._prepared.inventory.framework(spec.framework_id)
             try:
-                server = launch(framework, start, self._home, self._stop, say)
-            except StartError:
-                self.recipe = recipes.of_spec(start, self._home)
+                with self._showing_start(start.timeout_s):
+                    server = launch(framework, start, self._home, self._stop, say)
+            except StartError as error:
+                self.recipe = error.recipe or recipes.of_spec(start)
                 raise
         self.recipe = server.recipe
         for note in server.recipe.notes:
@@ -144,3 +162,22 @@ class Serving:
             )
         self.has_company = bool(others)
         return server
+
+    @contextlib.contextmanager
+    def _showing_start(self, limit_s: float) -> Iterator[None]:
+        began, ended = time.monotonic(), threading.Event()
+
+        def tick() -> None:
+            while not ended.wait(_START_TICK_S):
+                self._events.set_tail(self._log.tail() if self._log else "")
+                self._events.update(elapsed_s=round(time.monotonic() - began, 1))
+
+        self._events.update(phase="starting", elapsed_s=0.0, start_limit_s=limit_s)
+        (ticker := threading.Thread(target=tick, name="start clock", daemon=True)).start()
+        try:
+            yield
+        finally:
+            ended.set()
+            ticker.join()
+            self._events.set_tail("")
+            self._events.update(elapsed_s=None, start_limit_s=None)

@@ -36,10 +36,10 @@ def _advice(contexts: Sequence[int], held_tokens: int) -> str:
     if proved := next((tokens for tokens in contexts if tokens <= held_tokens), None):
         return (
             f"It had got through about {held_tokens:,} tokens, so a context of {proved:,} should fit: "
-            f"run with --ctx {proved}, or close other apps."
+            f"set that context (--ctx {proved}), or close other apps."
         )
     return (
-        f"Unless it leaks, a context of {contexts[0]:,} tokens may fit: run with --ctx {contexts[0]}, "
+        f"Unless it leaks, a context of {contexts[0]:,} tokens may fit: set that (--ctx {contexts[0]}), "
         "choose a smaller model, or close other apps."
     )
 

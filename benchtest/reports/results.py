@@ -9,6 +9,7 @@ from benchtest import units
 from benchtest.analysis.changes import Change, Outcome
 from benchtest.analysis.entry import Entry
 from benchtest.analysis.groups import items
+from benchtest.analysis.reasons import why_failed
 from benchtest.analysis.standing import Standing
 from benchtest.analysis.stats import ratio_of
 from benchtest.records.kinds import Breakdown, Kind, kind_of, kinds
@@ -31,7 +32,8 @@ from benchtest.reports.table import (
 )
 from benchtest.text import clipped
 
-_MAX_NOTE_CHARS = 100
+# Room for a cause, the server's own words and the next step.
+_MAX_NOTE_CHARS = 500
 _MAX_FAILED_CHECKS = 12
 _GAP = Column("Speed gap", "Against the first row, on the time or the rate that is ranked.", "number")
 
@@ -70,6 +72,8 @@ def _entry_value(standing: Standing, entry: Entry, metric: Metric) -> Value:
         )
     reasons = (_why_none(cell, metric) for cell in counted)
     value = figure_value(metric, figure, len(counted), next(filter(None, reasons), ""))
+    if metric.scale == "share" and figure and figure.median == 0:
+        value["aside"] = bracketed([why_failed(counted)])
     behind = (f"{cell.id}: {text}" for cell in counted for text in _shortfalls(cell, metric))
     return value | {"tip": "\n".join(filter(None, (value["tip"], *list(behind)[:_MAX_FAILED_CHECKS])))}
 
@@ -88,8 +92,18 @@ def _gap(size: float | None) -> Value:
 def _notes(cells: Sequence[Cell], flags: Sequence[str]) -> Value:
     errors = dict.fromkeys(cell.error for cell in cells if cell.error)
     handicaps = dict.fromkeys(f"it {h.cause}" for cell in cells for h in cell.recipe.handicaps)
-    texts = [*handicaps, *(clipped(error, _MAX_NOTE_CHARS) for error in errors)]
+    # Repeats fail alike but for their figures, so one of each kind says it.
+    causes = {cell.failure or cell.error: _first_line(cell.error) for cell in reversed(cells) if cell.error}
+    texts = [*reversed(causes.values()), *handicaps]
     return {"text": "; ".join(texts[:3]), "flags": flags, "tip": "\n".join(errors)}
+
+
+def _first_line(error: str | None) -> str:
+    """The cause and the next step. The lines after it quote a log."""
+    opening, _, quoted = (error or "").partition("\n")
+    if opening.endswith(":"):  # an older run names the log first, and has the cause only in its lines
+        opening += " " + quoted.rpartition("\n")[2].strip()
+    return clipped(opening, _MAX_NOTE_CHARS)
 
 
 def _why_none(cell: Cell, metric: Metric) -> str:
@@ -157,9 +171,13 @@ def cell_table(cells: Sequence[Cell], colour_of: Callable[[Contestant], str] | N
         *contestants(who, colour_of),
         (Column("Status"), [{"text": cell.status, "status": cell.status} for cell in cells]),
         *cell_figures(cells),
-        (Column("Notes", look="notes"), [{"text": c.error or "", "flags": c.flags} for c in cells]),
+        (Column("Notes", look="notes"), [_cell_notes(cell) for cell in cells]),
     ]
     return table_of("Every cell", columns, model_note(who))
+
+
+def _cell_notes(cell: Cell) -> Value:
+    return {"text": _first_line(cell.error), "flags": cell.flags, "tip": cell.error or ""}
 
 
 def changes_table(changes: Sequence[Change]) -> Table:

@@ -39,7 +39,10 @@ _PATTERNS = (
     (r"(?:/private)?/var/folders/[\w+-]+/[\w+-]+/T\b", "$TMPDIR"),
 )
 # An IPv6 address must start as a routable or link-local one does, or a slice such as [1::2] would be one.
-_ADDRESS = r"(?i)(?<![\w.])(?:\d{1,3}(?:\.\d{1,3}){3}|[23f][\da-f]{3}(?::[\da-f]{0,4}){2,7})(?!\.?\w)"
+_ADDRESS = (
+    r"(?i)(?<![\w.])(?:\d{1,3}(?:\.\d{1,3}){3}"
+    r"|(?:[23f][\da-f]{3}|64:ff9b|::ffff)(?::[\da-f]{0,4}){2,8})(?!\.?\w)"
+)
 _FOLDER_OF_PATH = r"""(?:(?<=file://)|(?<![\w.~/<)\]-]))(~?(?:/[^/\s"'`:,;<>()]+)+)(?=/[^/\s])"""
 # Programs and model stores are found here, under names that their makers chose.
 _PUBLIC_FOLDER = (
@@ -68,6 +71,8 @@ class Scrubber:
         endpoints = [found for run in runs for found in (*run.plan.endpoints, run.plan.judge) if found]
         self._keys = set(_keys(home, cells, endpoints))
         self._paths = _Replacer(paths, r"(?<![\w.~-])", r"(?![\w-])")
+        own = {path: shown for path, shown in paths.items() if shown == "~"}
+        self._user_home = _Replacer(own, r"(?<![\w.~-])", r"(?![\w-])")
         self._hosts = _Replacer(_hosts(endpoints), r"(?<![^\W_])", r"(?![^\W_])")
         self._names = _Replacer(_names(cells), r"(?<![^\W_])", r"(?![^\W_])")
         self._folders = Aliases("folder-")
@@ -90,8 +95,12 @@ class Scrubber:
             text = re.sub(_FOLDER_OF_PATH, lambda found: self._alias(found[0]), text)
         text = self._hosts.apply(text)
         if not key.endswith("version"):
-            text = re.sub(_ADDRESS, lambda found: "[address]" if _is_remote(found[0]) else found[0], text)
+            text = re.sub(_ADDRESS, lambda found: _without_address(found[0]), text)
         return self._names.apply(text)
+
+    def unnamed(self, text: str) -> str:
+        """For the user's own screen: paths stay usable, and only their name and keys go."""
+        return self._names.apply(hide(self._user_home.apply(text), self._keys))
 
     def _from_home(self, text: str) -> str:
         text = self._paths.apply(text)
@@ -176,7 +185,10 @@ def _names(cells: Sequence[Cell]) -> dict[str, str]:
     return {name: shown for name, shown in names.items() if len(name) > 1 and name.lower() not in kept}
 
 
-def _is_remote(address: str) -> bool:
-    with contextlib.suppress(ValueError):
-        return not is_local(str(ipaddress.ip_address(address)))
-    return False
+def _without_address(found: str) -> str:
+    """An IPv6 address may run on into a port, or into the colon of "cannot reach ADDRESS: refused"."""
+    for address in (found, found.rpartition(":")[0]):
+        with contextlib.suppress(ValueError):
+            is_own = is_local(str(ipaddress.ip_address(address)))
+            return found if is_own else f"[address]{found.removeprefix(address)}"
+    return found

@@ -2,40 +2,44 @@
 
 from __future__ import annotations
 
-import contextlib
-import json
 import re
 import shlex
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchtest.codec import encode
-from benchtest.errors import InputError, NotFoundError
-from benchtest.files import write_together
+from benchtest.analysis.run_names import run_name
+from benchtest.errors import InputError
 from benchtest.home import Home, checkout
 from benchtest.records.machines import machine_class, machine_slug
 from benchtest.records.run import Run
 from benchtest.sharing import manifest as limits
 from benchtest.sharing.audit import audit
-from benchtest.sharing.manifest import COMMUNITY, MANIFEST_NAME, README_NAME, manifest_of
+from benchtest.sharing.manifest import COMMUNITY, MANIFEST_NAME, PLAN_NAME, README_NAME
+from benchtest.sharing.own_folder import ANONYMOUS, files_of, held_manifest, held_runs, write_folder
 from benchtest.sharing.privacy import private_tasks, without_private_text
 from benchtest.sharing.pull_request import default_repository
-from benchtest.sharing.readme import dataset_readme
 from benchtest.sharing.scrub import Scrubber, scrubbed
-from benchtest.sharing.validate import Checked, check_dataset, is_shareable_id, visible
+from benchtest.sharing.validate import is_shareable_id, visible
 from benchtest.store import run_files
 from benchtest.text import listed
 
-ANONYMOUS = "anonymous"
 _GITHUB_USER = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,38}")
 _MAX_DESCRIPTION_CHARS = 4000
 
 
 @dataclass(frozen=True)
+class EarlierRun:
+    id: str
+    name: str
+
+
+@dataclass(frozen=True)
 class SharedFolder:
     folder: str
+    summary: str
+    """What goes out, with what earlier shares left in the folder."""
+    earlier: tuple[EarlierRun, ...]
     files: tuple[str, ...]
     removed: tuple[str, ...]
     """What was taken out, in words."""
@@ -52,49 +56,34 @@ class Draft:
     """A dataset's files, before they are written."""
 
     folder: Path
+    summary: str
+    earlier: tuple[EarlierRun, ...]
+    description: str
+    """As it will be published."""
     files: dict[str, str]
     removed: tuple[str, ...]
 
 
 def share(
-    home: Home, run_ids: Sequence[str], github_user: str, description: str | None = None
+    home: Home, run_ids: Sequence[str], github_user: str, description: str | None = None, alone: bool = False
 ) -> SharedFolder:
-    made = draft(home, run_ids, github_user, description)
-    _write(made.folder, made.files)
-    steps = _steps(home, made.folder, github_user)
-    return SharedFolder(str(made.folder), tuple(made.files), made.removed, steps, default_repository())
+    made = draft(home, run_ids, github_user, description, alone)
+    write_folder(made.folder, made.files)
+    return SharedFolder(
+        str(made.folder),
+        made.summary,
+        made.earlier,
+        tuple(made.files),
+        made.removed,
+        _steps(home, made.folder, github_user),
+        default_repository(),
+    )
 
 
-def withdraw(home: Home, run_ids: Sequence[str]) -> tuple[str, ...]:
-    """Takes the runs out of the data folder's datasets, and says what became of each dataset."""
-    wanted = set(run_ids)
-    root = home.root / COMMUNITY
-    held = {
-        folder: {
-            path.stem for path in visible(folder) if path.suffix == ".json" and is_shareable_id(path.stem)
-        }
-        for folder in (visible(root) if root.is_dir() else ())
-        if folder.is_dir()
-    }
-    if unknown := sorted(wanted.difference(*held.values())):
-        raise NotFoundError(f'No folder in {root} holds the run "{unknown[0]}". Check its id.')
-    datasets = [_earlier(folder) for folder, ids in held.items() if ids & wanted]
-    said = []
-    for dataset in datasets:
-        folder, gone = dataset.folder, sorted(held[dataset.folder] & wanted)
-        if dataset.manifest and (kept := [run for run in dataset.runs if run.id not in wanted]):
-            _write(folder, _files(kept, dataset.manifest.contributor, dataset.manifest.description))
-            for run_id in gone:
-                (folder / f"{run_id}.json").unlink()
-            said.append(f"Took {listed(gone)} out of {folder}.")
-        else:
-            shutil.rmtree(folder)
-            said.append(f"Removed {folder}.")
-    return (*said, "If it is already published, commit this change and open a pull request with it.")
-
-
-def draft(home: Home, run_ids: Sequence[str], github_user: str, description: str | None = None) -> Draft:
-    """Runs that the folder already holds stay, and so does its description unless a new one is given."""
+def draft(
+    home: Home, run_ids: Sequence[str], github_user: str, description: str | None = None, alone: bool = False
+) -> Draft:
+    """Unless `alone`, the runs that the folder holds stay, and so does their description if none is given."""
     github_user = github_user.strip().removeprefix("@")
     if not _GITHUB_USER.fullmatch(github_user):
         raise InputError(
@@ -108,30 +97,31 @@ def draft(home: Home, run_ids: Sequence[str], github_user: str, description: str
     if not originals:
         raise InputError("There is no run to share. `benchtest runs` lists them.")
     folder = home.root / COMMUNITY / f"{github_user.lower()}-{machine_slug(originals[0].machine)}"
-    earlier = _earlier(folder)
-    by_id = {run.id: run for run in (*earlier.runs, *(_publishable(home, run) for run in originals))}
-    runs = sorted(by_id.values(), key=lambda run: (run.started, run.id))
+    _refuse_strays(folder)
+    earlier = [] if alone else held_runs(folder, but=run_ids)
+    chosen = [_publishable(home, run) for run in originals]
+    runs = sorted((*earlier, *chosen), key=lambda run: (run.started, run.id))
     if len(machines := sorted({machine_class(run.machine) for run in runs})) > 1:
         raise InputError(f"These runs are from different machines ({'; '.join(machines)}). Share each apart.")
-    if description is None:
-        description = earlier.manifest.description if earlier.manifest else ""
-    files = _files(runs, github_user, Scrubber(home, *originals).text(description))
+    manifest = None if alone or description is not None else held_manifest(folder)
+    is_inherited = manifest and any((folder / f"{run.id}.json").exists() for run in runs)
+    inherited = manifest.description if manifest and is_inherited else ""
+    published = Scrubber(home, *originals).text(description or inherited)
+    files = files_of(runs, github_user, published)
     _require_within_limits(files)
-    return Draft(folder, files, _removed(originals))
+    summary = _summary(chosen, earlier, published if inherited else "")
+    if (folder / PLAN_NAME).exists():
+        summary += f" The folder also holds your {PLAN_NAME}, from which nothing is removed."
+    kept = tuple(EarlierRun(run.id, run_name(run)) for run in earlier)
+    return Draft(folder, summary, kept, published, files, _removed(originals))
 
 
-def _files(runs: Sequence[Run], contributor: str, description: str) -> dict[str, str]:
-    manifest = manifest_of(runs, contributor, description)
-    files = {README_NAME: dataset_readme(manifest, runs), MANIFEST_NAME: _as_json(manifest)}
-    return {f"{run.id}.json": _as_json(run) for run in runs} | files
-
-
-def _write(folder: Path, files: dict[str, str]) -> None:
-    try:
-        write_together({folder / name: text for name, text in files.items()})
-    finally:
-        with contextlib.suppress(OSError):
-            folder.rmdir()  # if a first share failed, as an empty folder does not validate
+def _summary(chosen: Sequence[Run], earlier: Sequence[Run], inherited: str) -> str:
+    count = len(chosen) + len(earlier)
+    text = f"{count} {'run goes' if count == 1 else 'runs go'} out: {listed(list(map(run_name, chosen)))}"
+    if earlier:
+        text += f", and from an earlier share {listed(list(map(run_name, earlier)))}"
+    return f"{text}." + f' The earlier description stays: "{inherited}"' * bool(inherited)
 
 
 def _open(home: Home, run_id: str) -> Run:
@@ -149,19 +139,15 @@ def _publishable(home: Home, run: Run) -> Run:
     return public
 
 
-def _earlier(folder: Path) -> Checked:
-    if not folder.exists() or (folder.is_dir() and not visible(folder)):
-        return Checked(folder)
-    checked = check_dataset(folder)
-    if checked.problems:
-        raise InputError(
-            f"{folder} exists but does not validate ({checked.problems[0]}). Fix it or move it away."
-        )
-    return checked
-
-
-def _as_json(value: object) -> str:
-    return json.dumps(encode(value), indent=1) + "\n"
+def _refuse_strays(folder: Path) -> None:
+    """They would be published with the rest, unseen."""
+    if folder.is_symlink() or folder.is_file():
+        raise InputError(f"{folder} is a link or a file, not a dataset's folder. Move it away.")
+    for path in visible(folder) if folder.is_dir() else ():
+        is_run = path.suffix == ".json" and is_shareable_id(path.stem)
+        is_known = is_run or path.name in (README_NAME, MANIFEST_NAME, PLAN_NAME)
+        if not is_known or path.is_symlink() or not path.is_file():
+            raise InputError(f"{path} does not belong in a shared folder. Move it away, and share again.")
 
 
 def _require_within_limits(files: dict[str, str]) -> None:

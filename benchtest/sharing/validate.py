@@ -65,7 +65,7 @@ def check_dataset(folder: Path, with_verdicts: bool = True) -> Checked:
     runs, problems = [], list(_of_files(folder, manifest))
     for run_id in () if problems else manifest.runs:
         try:
-            run = _read(Run, folder / f"{run_id}.json", limits.MAX_SHARED_RUN_BYTES)
+            run = read_record(Run, folder / f"{run_id}.json", limits.MAX_SHARED_RUN_BYTES)
         except InputError as error:
             problems.append(str(error))
             continue
@@ -92,7 +92,7 @@ def read_manifest(folder: Path) -> Manifest:
         )
     if folder / MANIFEST_NAME not in entries:
         raise InputError(f"{MANIFEST_NAME} is missing. `benchtest share` writes it.")
-    manifest = _read(Manifest, folder / MANIFEST_NAME, limits.MAX_TEXT_BYTES)
+    manifest = read_record(Manifest, folder / MANIFEST_NAME, limits.MAX_TEXT_BYTES)
     if manifest.format != limits.MANIFEST_FORMAT:
         raise InputError(f"{MANIFEST_NAME} has format {manifest.format}. A newer benchtest may read it.")
     if not 0 < len(set(manifest.runs)) == len(manifest.runs) <= limits.MAX_RUNS:
@@ -106,7 +106,7 @@ def is_shareable_id(run_id: str) -> bool:
     return bool(RUN_ID.fullmatch(run_id)) and f"{run_id}.json".lower() not in (MANIFEST_NAME, PLAN_NAME)
 
 
-def _read(kind: type[Record], path: Path, max_bytes: int) -> Record:
+def read_record(kind: type[Record], path: Path, max_bytes: int) -> Record:
     """Strict decoding accepts just what the published schema does: both come from the same classes."""
     data = read_json(path, max_bytes)
     refuse_newer(data, path.name)
@@ -119,7 +119,8 @@ def _read(kind: type[Record], path: Path, max_bytes: int) -> Record:
 def _of_files(folder: Path, manifest: Manifest) -> Iterator[str]:
     present = {entry.name: entry for entry in visible(folder)}
     needed = {MANIFEST_NAME, README_NAME, *(f"{run_id}.json" for run_id in manifest.runs)}
-    yield from (f"{name} is missing." for name in sorted(needed - present.keys()))
+    for name in sorted(needed - present.keys()):
+        yield f"{name} is missing. Put it back, or share a run again, which writes the folder anew."
     for name in sorted(present.keys() - needed - {PLAN_NAME}):
         yield f"{name} is not in the manifest. Remove it, or add it with `benchtest share`."
     if README_NAME in present and present[README_NAME].stat().st_size > limits.MAX_TEXT_BYTES:

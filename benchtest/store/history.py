@@ -11,6 +11,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from benchtest import __version__
+from benchtest.analysis.run_names import local_time
 from benchtest.errors import InputError
 from benchtest.files import write_atomic
 from benchtest.home import Home
@@ -41,10 +42,12 @@ class RunSummary:
     tasks: tuple[str, ...] = ()
     verdicts: tuple[str, ...] = ()
     """Each verdict's reason."""
+    keywords: tuple[str, ...] = ()
+    """What else a search should find it by: its date as people write it, and `failed`."""
 
     def matches(self, words: Iterable[str]) -> bool:
         """Whether every word occurs in its id, date, status, label or what it ran."""
-        about = (self.id, self.started, self.status, self.label)
+        about = (self.id, self.started, self.status, self.label, *self.keywords)
         text = "\n".join(about + self.frameworks + self.models + self.harnesses + self.tasks).casefold()
         return all(word.casefold() in text for word in words)
 
@@ -65,7 +68,7 @@ def open_named(home: Home, reference: str) -> Run:
 
 def summary_of(run: Run) -> RunSummary:
     cells = latest_attempts(run.cells)
-    plan = run.plan
+    plan, failed_cells = run.plan, sum(cell.status == "error" for cell in cells)
     planned = (entry.name or entry.id for entry in plan.frameworks)
     return RunSummary(
         id=run.id,
@@ -75,13 +78,22 @@ def summary_of(run: Run) -> RunSummary:
         method=run.method,
         cells=len(cells),
         planned_cells=run.planned_cells,
-        failed_cells=sum(cell.status == "error" for cell in cells),
+        failed_cells=failed_cells,
         frameworks=_distinct(cell.framework for cell in cells) or _distinct(planned),
         models=_distinct(cell.model for cell in cells),
         harnesses=_distinct(cell.harness for cell in cells) or plan.harnesses,
         tasks=_distinct(cell.task for cell in cells) or plan.tasks,
         verdicts=tuple(verdict.reason for verdict in run.verdicts),
+        keywords=(*_dates(run.started), *["failed"] * bool(failed_cells or run.error)),
     )
+
+
+def _dates(started: str) -> tuple[str, ...]:
+    if (at := local_time(started)) is None:
+        return ()
+    day, month, year = at.day, at.month, at.year
+    numeric = f"{at:%Y-%m-%d %d.%m.%Y %d/%m/%Y %m/%d/%Y} {day}.{month}.{year} {day}/{month}/{year}"
+    return f"{at:%A} {day} {at:%B %Y %H:%M}", f"{numeric} {month}/{day}/{year}"
 
 
 def list_runs(home: Home) -> tuple[RunSummary, ...]:
@@ -102,11 +114,10 @@ def _read(home: Home, name: str, names: Mapping[str, str]) -> RunSummary:
     is_shadowed = path.suffix == ".jsonl" and f"{path.stem}.json" in names
     run_id = name if is_shadowed else path.stem
     try:
-        if not run_files.RUN_ID.fullmatch(run_id):
-            raise InputError(f"{path} is not named like a run. Use only letters, digits and . _ -")
         return summary_of(open_run(home, run_id))
     except (InputError, OSError) as error:
-        return RunSummary(run_id, _changed(path), "damaged", error=str(error))
+        changed = _changed(path)
+        return RunSummary(run_id, changed, "damaged", error=str(error), keywords=_dates(changed))
 
 
 def _stamps(home: Home) -> dict[str, str]:
@@ -114,7 +125,7 @@ def _stamps(home: Home) -> dict[str, str]:
     seen = {}
     with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(home.runs) as entries:
         for entry in entries:
-            if not entry.name.startswith("."):
+            if not entry.name.startswith(".") and not os.path.isdir(entry):  # noqa: PTH112 (must not raise)
                 with contextlib.suppress(OSError):  # deleted just now, or a dangling link
                     status = entry.stat()
                     seen[entry.name] = f"{status.st_size}/{status.st_mtime_ns}/{status.st_ctime_ns}"

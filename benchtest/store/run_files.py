@@ -28,10 +28,12 @@ from benchtest.store import unversioned
 
 MAX_RUN_BYTES = 512 * 2**20
 RUN_ID = re.compile(r"\w[\w.-]{0,127}")
+# A file manager or a browser names a copy "ID copy" or "ID (1)".
+_FILE_STEM = re.compile(r"[^./\0][^/\0]{0,199}")
 
 
 def run_path(home: Home, run_id: str) -> Path:
-    if not RUN_ID.fullmatch(run_id):
+    if not _FILE_STEM.fullmatch(run_id):
         raise NotFoundError(f'"{run_id}" is not a run id. `benchtest runs` lists them.')
     return home.runs / f"{run_id}.json"
 
@@ -40,7 +42,7 @@ def stored_path(home: Home, run_id: str) -> Path:
     """The file that holds a run, which for an unversioned one may have a row a line."""
     path = run_path(home, run_id)
     for found in (path, home.runs / f"{run_id.removesuffix('.jsonl')}.jsonl"):
-        if found.is_file():
+        if os.path.isfile(found):  # noqa: PTH113 (a long name must not raise)
             return found
     raise NotFoundError(f'There is no run "{run_id}" in {home.runs}. `benchtest runs` lists them.')
 
@@ -67,6 +69,7 @@ def open_file(path: Path, journalled: Sequence[Cell] = ()) -> Run:
     except ShapeError as error:
         raise InputError(f"{path} is damaged: {error}. Restore it from a backup, or delete it.") from None
     cells = tuple({cell.id: cell for cell in (*run.cells, *journalled)}.values())
+    run = replace(run, label=_tidied(run.label))
     return concluded(replace(run, cells=cells)) if run.method is None else run
 
 
@@ -84,6 +87,16 @@ def open_run(home: Home, run_id: str) -> Run:
 
 def load_run(home: Home, run_id: str) -> Run:
     """A run of the data folder, to be changed, resumed, scored, replayed or shared."""
+    run = _open_own(home, run_id)
+    if not RUN_ID.fullmatch(run_id):
+        raise InputError(
+            f'"{run_id}" is named like a copy, so it can only be viewed, labelled and deleted. '
+            f"Use the original, or rename {run_path(home, run_id)} with only letters, digits and . _ -"
+        )
+    return run
+
+
+def _open_own(home: Home, run_id: str) -> Run:
     run = open_run(home, run_id)
     if run.method is not None:
         raise InputError(f"Run {run_id} was measured by another method and is read-only. Start a new run.")
@@ -122,9 +135,16 @@ def _append(home: Home, run_id: str, record: object) -> None:
         os.fsync(journal.fileno())
 
 
-def relabel(home: Home, run_id: str, label: str) -> None:
+def relabel(home: Home, run_id: str, label: str) -> str:
+    """Gives the label as it is stored, which is empty for one of spaces."""
     require_inactive(home, run_id)
-    save_run(home, replace(load_run(home, run_id), label=label))
+    save_run(home, run := replace(_open_own(home, run_id), label=_tidied(label)))
+    return run.label
+
+
+def _tidied(label: str) -> str:
+    words = " ".join(label.split())
+    return words if any(char.isprintable() for char in words.replace(" ", "")) else ""
 
 
 def delete_run(home: Home, run_id: str) -> None:

@@ -37,16 +37,27 @@ def scorable_task(home: Home, ref: str, seed: int) -> BuildTask | RepositoryTask
 
 
 def recheck(
-    home: Home, run_id: str, cell_ids: Sequence[str] = (), progress: Callable[[str], None] = lambda _: None
+    home: Home,
+    run_id: str,
+    cell_ids: Sequence[str] = (),
+    progress: Callable[[str], None] = lambda _: None,
+    stop: Cancel | None = None,
 ) -> tuple[Run, tuple[Cell, ...]]:
     """The run with new scores and verdicts, and the cells that were scored. Each is saved as it is done."""
+    stop = stop or Cancel()
     # Not under the run's id, which would show an interrupted run as running.
     with run_files.exclusive(home, f"the checks of {run_id}"):
         run = run_files.load_run(home, run_id)
-        cells, scored = {cell.id: cell for cell in run.cells}, []
+        cells = {cell.id: cell for cell in run.cells}
+        scored: list[Cell] = []
         for cell, task in _chosen(home, run, cell_ids, progress):
             progress(f"Checking {cell.id} ({cell.task})")
-            cells[cell.id] = rescored(home, run, cell, task, Cancel())
+            try:
+                cells[cell.id] = rescored(home, run, cell, task, stop)
+            finally:
+                if stop.is_set:  # whatever came of checks that were cut short is no score
+                    some = f" Of its cells, {len(scored)} got new scores: score it again for the rest."
+                    raise InputError("Stopped before it finished." + some * bool(scored))
             run_files.append_cell(home, run_id, cells[cell.id])
             scored.append(cells[cell.id])
         run = replace(run, cells=tuple(cells.values()))

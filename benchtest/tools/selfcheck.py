@@ -11,6 +11,7 @@ from benchtest.cancel import Cancel
 from benchtest.chat.http import fetch
 from benchtest.chat.target import Target
 from benchtest.codec import decode
+from benchtest.errors import InputError
 from benchtest.home import PACKAGE_DIR
 from benchtest.machine.child import Child
 from benchtest.meter.paced import DEFAULT_TOKENS, STREAMS, Truth
@@ -40,9 +41,11 @@ class MeterError:
     passed: bool
 
 
-def selfcheck() -> tuple[MeterError, ...]:
+def selfcheck(stop: Cancel) -> tuple[MeterError, ...]:
     with paced_server(TOKENS_PER_S) as url:
-        return tuple(meter_error(stream, _calls(url, stream), truths(url)[-REQUESTS:]) for stream in STREAMS)
+        return tuple(
+            meter_error(stream, _calls(url, stream, stop), truths(url)[-REQUESTS:]) for stream in STREAMS
+        )
 
 
 @contextlib.contextmanager
@@ -71,10 +74,12 @@ def meter_error(stream: str, calls: Sequence[Call], known: Sequence[Truth]) -> M
     return MeterError(stream, _median([truth.tgs for truth in known]) or 0, tgs, ttft, pp, passed)
 
 
-def _calls(url: str, stream: str) -> tuple[Call, ...]:
+def _calls(url: str, stream: str, stop: Cancel) -> tuple[Call, ...]:
     with contextlib.closing(Meter(Target(url, stream), RequestPolicy(Settings(), DEFAULT_TOKENS))) as meter:
         for _ in range(REQUESTS):
-            meter.ask({"messages": [{"role": "user", "content": prose(stream, 2000)}]}, Cancel())
+            meter.ask({"messages": [{"role": "user", "content": prose(stream, 2000)}]}, stop)
+            if stop.is_set:
+                raise InputError("Stopped before it finished.")
     return meter.calls
 
 

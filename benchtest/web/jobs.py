@@ -23,13 +23,26 @@ class Job:
     """The latest progress."""
     result: Any = None
     error: str | None = None
+    stopped: bool = False
+    """It failed because the user stopped it."""
+    subject: str | None = None
+    """What it works on, where the kind does not say."""
+
+
+@dataclass(frozen=True)
+class NamedWork:
+    subject: str
+    work: Work
+
+    def __call__(self, say: Callable[[str], None], cancel: Cancel) -> object:
+        return self.work(say, cancel)
 
 
 class JobRunner:
     """Runs one job in a thread. `job` is replaced whole, so any thread may read it."""
 
     def __init__(self, kind: str, work: Work) -> None:
-        self.job = Job(kind)
+        self.job = Job(kind, subject=work.subject if isinstance(work, NamedWork) else None)
         self.cancel = Cancel()
         self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
         self._thread.start()
@@ -49,4 +62,4 @@ class JobRunner:
             message = (
                 str(error) if isinstance(error, (InputError, OSError)) else f"benchtest failed: {error!r}"
             )
-            self.job = replace(self.job, state="failed", error=message)
+            self.job = replace(self.job, state="failed", error=message, stopped=self.cancel.is_set)

@@ -40,7 +40,7 @@ def speeds(a, b):
 def test_the_same_figures_are_unchanged_and_drift_is_said_to_be_uncontrolled():
     comparison = compare(run("a"), run("b", speed=1.02))
     assert {change.outcome for change in comparison.changes} == {"unchanged"}
-    assert (comparison.summary, comparison.drift) == ("Of 8 figures: 8 unchanged.", None)
+    assert (comparison.tally, comparison.drift) == ("Of 8 figures: 8 unchanged.", None)
     assert comparison.notes[0].startswith("Drift is not controlled")
 
 

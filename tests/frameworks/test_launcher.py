@@ -110,8 +110,12 @@ def test_a_failed_start_shows_the_telling_lines(start):
     )
     with pytest.raises(StartError) as raised:
         start(start.framework("fake", start_cmd=python(code)))
-    assert str(raised.value).splitlines() == [
-        "fake did not start: it exited with status 3. From logs/server.log:",
+    opening, *quoted = str(raised.value).splitlines()
+    assert opening.startswith(
+        'fake did not start: it exited with status 3. Its log says: "error: unknown architecture qwen9".'
+    )
+    assert quoted == [
+        "From logs/server.log:",
         "  error: unknown architecture qwen9",
         "  tensor 49",
     ]

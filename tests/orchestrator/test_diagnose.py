@@ -22,8 +22,9 @@ def diagnosis_of(finish_reason, reply=PLAIN):
 
 
 def test_tools_are_blamed_only_when_a_reply_ended_without_using_them():
+    step = "Read the replies in the cell's calls, or try a larger model."
     assert diagnosis_of("stop")[0] == "tools"
-    assert diagnosis_of("interrupted") == ("no-artifact", "nothing was written")
+    assert diagnosis_of("interrupted") == ("no-artifact", f"nothing was written. {step}")
     assert "cap of 50 tokens; tools were offered and none was called" in diagnosis_of("length")[1]
 
 
@@ -32,7 +33,7 @@ def test_a_call_that_the_server_dropped_is_not_a_model_that_cannot_call_tools(co
     reply = Reply(content, usage=Usage(output_tokens=50))
     failure, words = diagnosis_of("stop", reply)
     assert failure == "tools" and "the server kept back part of a reply of 50 tokens" in words
-    capped = "nothing was written before the reply hit its cap of 50 tokens"
+    capped = "nothing was written before the reply hit its cap of 50 tokens. Raise the output cap."
     assert diagnosis_of("length", reply) == ("no-artifact", capped)
 
 

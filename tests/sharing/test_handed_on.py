@@ -58,7 +58,8 @@ def test_a_shared_folder_and_its_description_hold_nothing_private(home, cli, pri
 def test_the_doctors_bug_report_holds_nothing_private(home, cli, private_text):
     agent = {"cmd": [f"{Path.home()}/clients/acme/agent"]}
     home.config.write_text(json.dumps({"model_dirs": ["~/clients/acme/marmot"], "harnesses": {"a": agent}}))
-    assert "acme" in cli("doctor").stdout
+    shown = cli("doctor").stdout
+    assert "~/clients/acme/user" in shown and leaks_in(shown) == ["acme"]
     assert leaks_in(cli("doctor", "--json").stdout) == []
 
 
@@ -73,6 +74,19 @@ def test_the_doctors_bug_report_holds_nothing_private(home, cli, private_text):
 )
 def test_what_is_not_private_stays(text, home):
     assert Scrubber(home).text(text) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("cannot reach fe80::1c2b:7: refused", "cannot reach [address]: refused"),
+        ("http://[fd12:3456::9]:8080/v1", "http://[[address]]:8080/v1"),
+        ("2a02:810d:1:2:3:4:5:6:8080 is down", "[address]:8080 is down"),
+        ("from ::ffff:c0a8:107 and ::ffff:192.168.1.7.", "from [address] and ::ffff:[address]."),
+    ],
+)
+def test_an_ipv6_address_goes_however_it_is_written(text, shown, home):
+    assert Scrubber(home).text(text) == shown
 
 
 def test_models_of_one_name_in_two_private_folders_stay_two(home, cli):

@@ -71,7 +71,7 @@ def test_newest_first_and_searchable(home, cli):
         ("deep.json", b"[" * 100_000, "nested deeper"),
         ("newer.json", b'{"format": 2}', "newer benchtest"),
         ("rows.jsonl", b'{"framework": 1}', "row 1"),
-        ("good copy.json", b"{}", "not named like a run"),
+        ("good copy.json", b"{}", "damaged"),
     ],
 )
 def test_a_damaged_file_is_reported_and_hides_no_other(home, name, content, why):

@@ -23,11 +23,15 @@ from benchtest.frameworks.server import LaunchSpec, SetupError, StartError
 from benchtest.frameworks.warmup import negotiate
 from benchtest.home import Home
 from benchtest.models.model import Model
+from benchtest.records.run import Recipe
 from benchtest.records.servers import ServerSpec
 from benchtest.redaction import hide, hide_arguments
 
 # For whatever is on the port to say what it is. Something that is not a web server may never answer.
 RECOGNITION_S = 5
+_IF_HUNG = "If its log shows that it was still loading, choose a smaller model or raise the time limit."
+_IF_UNRUN = ". Check that its program is there and can be run; `benchtest doctor` shows what is found."
+_IF_FAILED = "Check that this version of the server supports the model and the options, and run it again."
 
 
 def launch(
@@ -40,7 +44,9 @@ def launch(
             return attempt.reuse(found) if found else attempt.start()
         except (StartError, OSError) as error:
             kind = SetupError if isinstance(error, SetupError | OSError) else StartError
-            raise kind(f"{framework.name} did not start: {error}") from None
+            failure = kind(f"{framework.name} did not start: {error}{_IF_UNRUN * isinstance(error, OSError)}")
+            failure.recipe = attempt.tried
+            raise failure from None
 
 
 def reusable(framework: Framework, spec: ServerSpec, model: Model | None) -> tuple[int, ...] | None:
@@ -54,7 +60,7 @@ def _find(framework: Framework, spec: ServerSpec, model: Model | None, cancel: C
         return find_reusable(framework, spec, model, limit)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Launch:
     framework: Framework
     spec: LaunchSpec
@@ -63,6 +69,8 @@ class _Launch:
     limit: Cancel
     """Set by `cancel`, and by the spec's time-out."""
     narrate: Callable[[str], None]
+    tried: Recipe | None = None
+    """With the last command that was run."""
 
     def reuse(self, found: Reusable) -> Server:
         framework, spec = self.framework, self.spec
@@ -107,7 +115,10 @@ class _Launch:
         env = environment_for(framework, spec, command)
         secrets = secrets_in(command.argv, env)
         shown = replace(command, argv=hide_arguments(command.argv, secrets))
-        log = ServerLog(spec.log_path, shlex.join(shown.argv), secrets)
+        log = ServerLog(spec.log_path, self.home.relative(spec.log_path), secrets)
+        spec.on_log(log)
+        log.heading(shlex.join(shown.argv))
+        self.tried = recipes.of_started(framework, spec, shown, recipes.of_spec(spec, self.home))
         self.narrate(f"Starting {framework.name} on port {port}.")
         began = time.monotonic()
         process = self._spawn(command, env, port, log)
@@ -122,7 +133,9 @@ class _Launch:
         except BaseException as error:
             process.stop()
             if type(error) is StartError and not self.cancel.is_set:
-                raise StartError(f"{hide(str(error), secrets)} {log.telling()}") from None
+                raise StartError(
+                    log.explain(str(error), _IF_HUNG if self.limit.is_set else _IF_FAILED)
+                ) from None
             raise
 
     def _spawn(self, command: Command, env: dict[str, str], port: int, log: ServerLog) -> Process:

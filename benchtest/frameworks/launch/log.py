@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from benchtest.redaction import hide
+from benchtest.text import clipped
 
 MAX_LOG_BYTES = 8 * 2**20
 """Then it becomes NAME.log.1, replacing the one before."""
@@ -19,6 +20,7 @@ KEPT_LINES = 200
 OPENING_CHARS = 2**20
 TELLING_LINES = 6
 SHOWN_CHARS = 300
+QUOTED_CHARS = 200
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _TELLING = re.compile(
@@ -26,19 +28,46 @@ _TELLING = re.compile(
     r"|no such|no module|\bunknown\b|unrecogni[sz]ed|unsupported|invalid|denied|in use|cannot",
     re.IGNORECASE,
 )
+_NO_MEMORY = re.compile(
+    r"out of memory|memory runs out|insufficient memory|(failed to|cannot) allocate", re.IGNORECASE
+)
+# Lines that say that something failed, and not why.
+_EPILOGUE = re.compile(
+    r"exiting|shutting down|failed to load( the)? (draft )?model|model loading error", re.IGNORECASE
+)
 # Requests that were served, a traceback's frames, and routine lines that quote such words.
 _NOISE = re.compile(r'HTTP/1\.[01]"|^\[GIN\]|^\s+(File |raise |\^|~)|level=(INFO|DEBUG)|^\s+\[-')
+_CELL_MARK = re.compile(rb"^==== \S+ \S+ cell (c[\d-]+)$", re.MULTILINE)
+
+
+def part_of_cell(log: bytes, cell_id: str) -> tuple[int, int]:
+    """Where it starts and ends. All of a log that does not mark that cell."""
+    marks = list(_CELL_MARK.finditer(log))
+    ends = [mark.start() for mark in marks[1:]] + [len(log)]
+    parts = {mark[1].decode(): (mark.start(), end) for mark, end in zip(marks, ends, strict=False)}
+    return parts.get(cell_id, (0, len(log)))
+
+
+def _complaint(telling: Sequence[str]) -> str:
+    causes = [line for line in telling[-TELLING_LINES:] if not _EPILOGUE.search(line)]
+    return " ".join((causes or telling)[-1].split())
 
 
 class ServerLog:
     """A full disk loses lines, and never blocks the server."""
 
-    def __init__(self, path: Path, heading: str, secrets: Sequence[str]) -> None:
-        self._path, self._secrets = path, secrets
+    def __init__(self, path: Path, name: str, secrets: Sequence[str]) -> None:
+        """`name` is the path as messages give it."""
+        self._path, self._name, self._secrets = path, name, secrets
         self._lines: deque[str] = deque(maxlen=KEPT_LINES)
         self._opening = io.StringIO()
         self._ended = threading.Event()
-        self._append(f"\n==== {time.strftime('%Y-%m-%d %H:%M:%S')} {hide(heading, secrets)}\n")
+
+    def heading(self, text: str) -> None:
+        self._append(f"\n==== {time.strftime('%Y-%m-%d %H:%M:%S')} {hide(text, self._secrets)}\n")
+
+    def begin_cell(self, cell_id: str) -> None:
+        self.heading(f"cell {cell_id}")
 
     def follow(self, stream: IO[bytes] | None) -> None:
         """Read `stream` to its end in a thread."""
@@ -52,15 +81,21 @@ class ServerLog:
         """The first lines, in which a server describes itself."""
         return self._opening.getvalue()
 
-    def telling(self) -> str:
-        """The last lines that speak of a failure, or else simply the last lines."""
+    def tail(self) -> str:
+        return "\n".join(self._lines.copy())
+
+    def explain(self, event: str, next_step: str) -> str:
+        """On the first line the event, the server's last complaint and the next step. Then from the log."""
         lines = [line for line in self._lines.copy() if line.strip()]
         telling = [line for line in lines if _TELLING.search(line) and not _NOISE.search(line)]
         last = [line for line in lines[-1:] if not _NOISE.search(line)]
         chosen = list(dict.fromkeys(telling + last if telling else lines))[-TELLING_LINES:]
-        if not chosen:
-            return f"It wrote nothing to logs/{self._path.name}."
-        return "\n  ".join([f"From logs/{self._path.name}:", *(line.strip() for line in chosen)])
+        said = f' Its log says: "{clipped(_complaint(telling), QUOTED_CHARS)}".' if telling else ""
+        if _NO_MEMORY.search(" ".join((event, *telling[-TELLING_LINES:]))):
+            next_step = "Choose a smaller model or a shorter context, or close other apps."
+        source = f"From {self._name}:" if chosen else f"It wrote nothing to {self._name}."
+        opening = f"{' '.join(hide(event, self._secrets).split()).rstrip('.')}.{said} {next_step}"
+        return "\n  ".join([f"{opening}\n{source}", *(line.strip() for line in chosen)])
 
     def _copy(self, stream: IO[bytes]) -> None:
         with stream:

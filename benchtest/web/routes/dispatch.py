@@ -59,6 +59,7 @@ ROUTES: tuple[tuple[str, str, Route], ...] = (
     ("GET", "/api/datasets/SOURCE/NAME/ID/export/FORMAT", _reading(stored.get_export)),
     ("POST", "/api/runs/ID/label", _changing(editing.post_label)),
     ("DELETE", "/api/runs/ID", _changing(editing.delete_run)),
+    ("POST", "/api/runs/delete", _changing(editing.post_delete)),
     ("POST", "/api/share", editing.post_share),
     ("POST", "/api/share/preview", editing.post_share_preview),
     ("POST", "/api/share/pull-request", editing.post_pull_request),

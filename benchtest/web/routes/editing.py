@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from benchtest.home import Home
 from benchtest.sharing.datasets import own_dataset
+from benchtest.sharing.own_folder import ANONYMOUS, delete_runs, withdraw, withdraw_deleted
 from benchtest.sharing.pull_request import open_pull_request, require_repository
-from benchtest.sharing.share import ANONYMOUS, draft, share, withdraw
+from benchtest.sharing.share import draft, share
 from benchtest.store import run_files
 from benchtest.web.app import App
 from benchtest.web.messages import Request
@@ -21,6 +22,12 @@ class Sharing:
     run_ids: tuple[str, ...]
     user: str = ANONYMOUS
     description: str | None = None
+    alone: bool = False
+
+
+@dataclass(frozen=True)
+class RunChoice:
+    run_ids: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -32,13 +39,13 @@ class Offer:
 def post_share(app: App, request: Request) -> object:
     with app.between_runs():
         wanted = request.read(Sharing)
-        return share(app.home, wanted.run_ids, wanted.user, wanted.description)
+        return share(app.home, wanted.run_ids, wanted.user, wanted.description, wanted.alone)
 
 
 def post_share_preview(app: App, request: Request) -> object:
     with app.between_runs():
         wanted = request.read(Sharing)
-        return draft(app.home, wanted.run_ids, wanted.user, wanted.description)
+        return draft(app.home, wanted.run_ids, wanted.user, wanted.description, wanted.alone)
 
 
 def post_pull_request(app: App, request: Request) -> object:
@@ -53,11 +60,14 @@ def post_withdraw(app: App, request: Request) -> object:
 
 
 def post_label(home: Home, request: Request) -> object:
-    wanted = request.read(Label)
-    run_files.relabel(home, request.params[0], wanted.label)
-    return wanted
+    return Label(run_files.relabel(home, request.params[0], request.read(Label).label))
 
 
 def delete_run(home: Home, request: Request) -> object:
     run_files.delete_run(home, request.params[0])
+    withdraw_deleted(home, request.params)
     return {}
+
+
+def post_delete(home: Home, request: Request) -> object:
+    return delete_runs(home, request.read(RunChoice).run_ids)

@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import zipfile
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from benchtest.analysis.standing import standings_of
 from benchtest.errors import InputError, NotFoundError
 from benchtest.findings.examine import with_findings
 from benchtest.findings.repro import WARNING, repro_files
+from benchtest.frameworks.launch.log import part_of_cell
+from benchtest.harnesses.agent import LOG_NAME
 from benchtest.home import Home
 from benchtest.meter.trace import TRACE_NAME, read_trace
 from benchtest.records.details import SuiteDetail
@@ -34,6 +37,7 @@ from benchtest.sharing.datasets import against_others, list_datasets, open_datas
 from benchtest.sharing.scrub import scrubbed
 from benchtest.store.history import list_runs
 from benchtest.store.run_files import open_run
+from benchtest.tasks.replayed import Replayed, replayed
 from benchtest.tasks.rescoring import for_comparing
 from benchtest.web.artifacts import plain_file
 from benchtest.web.messages import Request, Response
@@ -68,6 +72,7 @@ def get_view(home: Home, request: Request) -> object:
         "cell_table": cell_table(run.cells, colours(run)),
         "unsettled": unsettled(run),
         "cautions": served_elsewhere(run),
+        "replayed": _replayed(home if len(request.params) == 1 else None, run.cells),
         "flags": dict(FLAGS),
     }
 
@@ -85,7 +90,7 @@ def get_cell(home: Home, request: Request) -> Cell:
 
 def get_cell_view(home: Home, request: Request) -> object:
     kind = kind_of([cell := get_cell(home, request)])
-    if len(request.params) == 2:  # not a dataset's
+    if is_own := len(request.params) == 2:  # not a dataset's
         with contextlib.suppress(InputError):  # it is still worth showing with no trace
             cell = with_findings(cell, _trace(home, *request.params))
     metrics = {
@@ -100,6 +105,8 @@ def get_cell_view(home: Home, request: Request) -> object:
         "metrics": metrics,
         "next_steps": [kind_named(finding.kind).next_step for finding in cell.findings],
         "repro_warning": WARNING,
+        "logs": list(_logs(home, request.params[0], cell)) if is_own else [],
+        "replayed": _replayed(home if is_own else None, [cell]),
     }
 
 
@@ -124,13 +131,16 @@ def get_repro(home: Home, request: Request) -> Response:
 
 
 def get_text(home: Home, request: Request) -> object:
-    """The start of an output, or the end of a log."""
+    """The start of an output, or the end of a log. With `cell`, of that cell's part of a server's log."""
     relative = request.query.get("path", "")
-    is_log = relative.startswith("logs/")
-    with plain_file(home.root, relative, "logs" if is_log else "outputs").open("rb") as file:
-        excess_bytes = max(0, os.fstat(file.fileno()).st_size - MAX_TEXT_BYTES)
-        file.seek(excess_bytes if is_log else 0)
-        text = file.read(MAX_TEXT_BYTES).decode("utf-8-sig", "replace")
+    in_logs = relative.startswith("logs/")
+    with plain_file(home.root, relative, "logs" if in_logs else "outputs").open("rb") as file:
+        start, end = 0, os.fstat(file.fileno()).st_size
+        if in_logs and (cell_id := request.query.get("cell")):
+            start, end = part_of_cell(file.read(end), cell_id)
+        excess_bytes = max(0, end - start - MAX_TEXT_BYTES)
+        file.seek(start + excess_bytes if in_logs or relative.endswith(".log") else 0)
+        text = file.read(end - start - excess_bytes).decode("utf-8-sig", "replace")
     return {"text": text, "omitted_bytes": excess_bytes}
 
 
@@ -160,6 +170,18 @@ def get_datasets(home: Home, request: Request) -> object:
 def _open(home: Home, names: tuple[str, ...]) -> Run:
     """A run's id; or a dataset's source and name, and then the id."""
     return open_run(home, *names) if len(names) == 1 else open_dataset_run(home, *names)
+
+
+def _replayed(home: Home | None, cells: Iterable[Cell]) -> list[Replayed]:
+    return [found for task in dict.fromkeys(cell.task for cell in cells) if (found := replayed(home, task))]
+
+
+def _logs(home: Home, run_id: str, cell: Cell) -> Iterator[dict[str, str | None]]:
+    if cell.recipe.server_log:
+        yield {"label": "Server log", "path": cell.recipe.server_log, "cell": cell.id}
+    with contextlib.suppress(NotFoundError):
+        plain_file(home.root, path := f"outputs/{run_id}/{cell.id}/{LOG_NAME}", "outputs")
+        yield {"label": f"{cell.harness}'s own log", "path": path, "cell": None}
 
 
 def _trace(home: Home, run_id: str, cell_id: str) -> Path:

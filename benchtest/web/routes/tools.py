@@ -7,6 +7,7 @@ from pathlib import Path
 from benchtest.cancel import Cancel
 from benchtest.codec import encode
 from benchtest.config import load_config
+from benchtest.errors import InputError
 from benchtest.grading.works import Scores
 from benchtest.home import Home
 from benchtest.records.plan import Settings
@@ -15,6 +16,7 @@ from benchtest.tools import doctor, releases, starter
 from benchtest.tools.recheck import build_task, recheck
 from benchtest.tools.selfcheck import selfcheck
 from benchtest.web.app import App
+from benchtest.web.jobs import NamedWork
 from benchtest.web.messages import Request
 from benchtest.web.routes.running import require_task_id
 
@@ -30,6 +32,7 @@ class CheckUpload:
     task: str
     content: str
     seed: int = Settings.seed
+    name: str = "The file"
 
 
 @dataclass(frozen=True)
@@ -59,18 +62,20 @@ def post_starter(app: App, request: Request) -> object:
 
 
 def post_selfcheck(app: App, request: Request) -> object:
-    return app.start_job("selfcheck", lambda say, cancel: selfcheck())
+    return app.start_job("selfcheck", lambda say, cancel: selfcheck(cancel))
 
 
 def post_recheck(app: App, request: Request) -> object:
     run_id, cell_ids = request.params[0], request.read(CellChoice).cell_ids
-    return app.start_job("recheck", lambda say, cancel: recheck(app.home, run_id, cell_ids, say)[0].id)
+    work = NamedWork(run_id, lambda say, cancel: recheck(app.home, run_id, cell_ids, say, cancel)[0].id)
+    return app.start_job("recheck", work)
 
 
 def post_check(app: App, request: Request) -> object:
     upload = request.read(CheckUpload)
     require_task_id(app.home, upload.task)
-    return app.start_job("check", lambda say, cancel: _score(app.home, upload, cancel))
+    work = NamedWork(f"{upload.name}, as {upload.task}", lambda say, cancel: _score(app.home, upload, cancel))
+    return app.start_job("check", work)
 
 
 def post_server(app: App, request: Request) -> object:
@@ -91,4 +96,7 @@ def _score(home: Home, upload: CheckUpload, cancel: Cancel) -> Scores:
     with tempfile.TemporaryDirectory(prefix="check-", dir=home.work) as folder:
         artifact = Path(folder, Path(task.job.artifact_name).name)
         artifact.write_text(upload.content, encoding="utf-8", errors="replace")
-        return task.score(artifact, load_config(home), home.work, None, cancel)
+        scores = task.score(artifact, load_config(home), home.work, None, cancel)
+    if cancel.is_set:
+        raise InputError("Stopped before it finished.")
+    return scores
