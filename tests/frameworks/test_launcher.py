@@ -156,9 +156,9 @@ def test_the_log_stays_bounded_and_an_endless_line_blocks_nothing(start, monkeyp
     assert sum(path.stat().st_size for path in start.log.parent.iterdir()) < 300_000
 
 
-def test_a_log_that_cannot_be_written_stops_nothing(start, tmp_path):
-    (tmp_path / "file").touch()
-    server = start(start.framework("fake", start_cmd=start_cmd()), log_path=tmp_path / "file" / "server.log")
+def test_a_log_that_cannot_be_written_stops_nothing(start):
+    (start.home.root / "file").touch()
+    server = start(start.framework("fake", start_cmd=start_cmd()), log_path=start.home.root / "file/a.log")
     assert complete(server.target, HELLO).error is None
 
 

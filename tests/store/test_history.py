@@ -156,7 +156,7 @@ def test_deleting_needs_confirmation_and_takes_only_that_runs_files(home, cli):
         os.close(keyboard), os.close(terminal)
         assert sorted(path.name for path in home.outputs.iterdir()) == left
     write(home, "broken.json", "{")
-    assert cli.json("runs", "--delete", "b", "broken", "--yes") == {"deleted": ["b", "broken"]}
+    assert cli.json("runs", "--delete", "b", "broken", "--yes")["deleted"] == ["b", "broken"]
     assert list_runs(home) == ()
 
 
