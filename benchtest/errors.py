@@ -19,3 +19,10 @@ class NeedsKeyError(InputError):
     def __init__(self, url: str, message: str) -> None:
         super().__init__(message)
         self.url = url
+
+
+class StoppedError(InputError):
+    """Stop or Ctrl-C ended it, so nothing was kept."""
+
+    def __init__(self, message: str = "It was stopped before it began, so nothing has run.") -> None:
+        super().__init__(message)

@@ -7,11 +7,12 @@ from collections.abc import Callable
 from benchtest.analysis.standing import standings_of
 from benchtest.cli.live import LiveView
 from benchtest.cli.main import EXIT_FAILED, EXIT_INTERRUPTED
-from benchtest.cli.output import print_json, say, show, show_table
+from benchtest.cli.output import print_json, say, show, show_table, wrapped
 from benchtest.cli.terminal import terminal
 from benchtest.orchestrator.bench import Bench
 from benchtest.orchestrator.events import FeedLine
 from benchtest.records.run import Run, latest_attempts
+from benchtest.reports.answers import COMMAND_DEPTH, answer_lines, answers
 from benchtest.reports.intervals import text_lines
 from benchtest.reports.sections import sections_of, suite_tables, unsettled
 from benchtest.reports.standard import standard_tables
@@ -77,7 +78,7 @@ def _narrate(bench: Bench, signals: list[int], client: Client | None) -> None:
                     if view:
                         view.activity = "" if line.kind in _LASTING else _feed_text(line)
                     if not view or line.kind in _LASTING:
-                        tell(_feed_text(line))
+                        tell(wrapped(_feed_text(line)) if view else _feed_text(line))
                 if client and update.progress.base_url:
                     client(update.progress.base_url, signals)
                     client = None
@@ -102,11 +103,11 @@ def _show_result(run: Run) -> None:
         chart for section in sections for chart in (*section.charts, *section.effect_charts) if chart.spans
     ):
         show("\n".join((f"\n{chart.title}", *text_lines(chart))))
-    for section in sections:  # last, to be left on the screen
-        verdict = section.verdict
-        show("\n".join((f"\n{verdict.task}: {verdict.reason}", *(f"  {note}" for note in verdict.notes))))
-        if section.effects:
-            show("\n".join(("\nWhat matters:", *(f"  {text}" for text in section.effects))))
     for table in standard_tables(run, standings):
         show_table(table)
+    for depth, text in answer_lines(answers(run, standings)):  # last, to be left on the screen
+        if depth == COMMAND_DEPTH:
+            show(f"    {text}")  # whole, to be copied
+        else:
+            show("\n" * (not depth) + wrapped(text, indent="  " * depth))
     show(f"\nSaved as run {run.id}.")

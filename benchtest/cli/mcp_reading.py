@@ -10,6 +10,7 @@ from benchtest.analysis.standing import standings_of
 from benchtest.findings.examine import with_findings
 from benchtest.home import Home
 from benchtest.meter.trace import TRACE_NAME
+from benchtest.reports.answers import answer_lines, answers
 from benchtest.reports.results import changes_table
 from benchtest.reports.sections import cautions, sections_of
 from benchtest.reports.standard import standard_tables
@@ -36,15 +37,9 @@ def read_result(home: Home, request: Request) -> list[str]:
     standings = standings_of(run)
     lines = [f"Run {run.id} is {run.status}.", *cautions(run)]
     lines += [line for table in standard_tables(run, standings) for line in _table(table)]
+    lines += ["  " * depth + text for depth, text in answer_lines(answers(run, standings))]
     for section in sections_of(run, standings):
-        verdict = section.verdict
-        lines += [
-            "",
-            f"{verdict.task} ({section.outcome}): {verdict.reason}",
-            *verdict.notes,
-            *section.effects,
-        ]
-        lines += _table(section.tables[0])
+        lines += ["", f"{section.verdict.task} ({section.outcome}):", *_table(section.tables[0])]
     if any(cell.findings for cell in run.cells):
         lines.append("It has findings: call read_findings.")
     return lines

@@ -5,7 +5,9 @@ from __future__ import annotations
 import argparse
 import json
 import re
+import shutil
 import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -14,6 +16,7 @@ from benchtest.codec import encode
 if TYPE_CHECKING:  # every command prints, and few need the analysis
     from benchtest.reports.table import Table
 
+_READABLE_COLUMNS = 110
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -31,9 +34,22 @@ def say(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
-def agrees(question: str) -> bool:
-    say(f"{question} [y/N]")
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+def wrapped(*paragraphs: str, indent: str = "") -> str:
+    """On a terminal, broken between words. A pipe gets one line for each, which grep can match."""
+    if not sys.stdout.isatty():
+        return "\n".join(indent + text for text in paragraphs)
+    columns = min(shutil.get_terminal_size().columns - 1, _READABLE_COLUMNS)
+    wrapper = textwrap.TextWrapper(
+        max(columns, 20), indent, indent, break_long_words=False, break_on_hyphens=False
+    )
+    return "\n".join(wrapper.fill(line) for text in paragraphs for line in text.split("\n"))
+
+
+def agrees(question: str, by_default: bool = False) -> bool:
+    """The end of the input is no answer, and so never a yes."""
+    say(f"{question} {'[Y/n]' if by_default else '[y/N]'}")
+    line = sys.stdin.readline()
+    return line.strip().lower() in ("y", "yes") or (by_default and line.isspace())
 
 
 def print_json(value: object) -> None:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from benchtest import units
-from benchtest.cli.output import answer, table
+from benchtest.cli.output import agrees, answer, say, table, wrapped
 from benchtest.codec import Json, encode, field_types
 from benchtest.errors import InputError
 from benchtest.home import Home
@@ -32,6 +33,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         const="auto",
         metavar="small|full",
         help="the fixed plan that compares between machines (default: full from 32 GB of RAM)",
+    )
+    add(
+        "--auto",
+        action="store_true",
+        help="the first click's plan: servers that can serve one model, and work that fits the budget",
     )
     add("--framework", action="append", metavar="ID[=MODEL]", help="a framework to start (repeatable)")
     add(
@@ -73,6 +79,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-prompt-cache", dest="prompt_cache", action="store_false", help="turn the cache off")
     add("--depths", type=_numbers, metavar="N,N", help="the speed task's prompt sizes, in tokens")
     add("--concurrency", type=_numbers, metavar="N,N", help="the speed task's numbers of parallel requests")
+    add("--session-requests", type=int, metavar="N", help="send only the first N of the session task")
     add("--reference", metavar="WORDS", help="the fidelity task's reference (default: the first contestant)")
     add("--allow-too-large", action="store_true", help="run models that seem not to fit")
     add("--allow-unconfined", action="store_true", help="run agents even with no sandbox")
@@ -87,16 +94,40 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, home: Home) -> int:
-    plan = _plan(args)
+    is_open = not (args.plan or args.framework or args.endpoint or args.standard)
+    has_no_work = not (args.task or args.harness or args.prompt)
+    must_ask = not args.auto and not args.dry_run and sys.stdin.isatty() and sys.stderr.isatty()
+    is_proposed = is_open and (args.auto or (has_no_work and (must_ask or args.dry_run)))
+    plan = _plan(args, _proposed(home, args.model or []) if is_proposed else None)
     from benchtest.cli.follow import follow
     from benchtest.orchestrator.bench import Bench
 
     bench = Bench(home)
-    if not args.dry_run:
-        return follow(bench, lambda: bench.start(plan), args.json)
-    preview = bench.preview(plan)
-    answer(args, preview, _preview_lines(preview))
-    return 0
+    if args.dry_run:
+        preview = bench.preview(plan)
+        answer(args, preview, _preview_lines(preview))
+        return 0
+    if is_proposed and must_ask:
+        say(wrapped(*_preview_lines(bench.preview(plan))))
+        if not agrees("Run it?", by_default=True):
+            say("Nothing was run. `benchtest run --help` says how to choose for yourself.")
+            return 0
+    return follow(bench, lambda: bench.start(plan), args.json)
+
+
+def _proposed(home: Home, models: list[str]) -> Plan:
+    from benchtest.orchestrator.planning.proposal import propose
+
+    if len(models) > 1:
+        raise InputError(
+            "benchtest chooses frameworks for one model. Give one --model, or name a --framework."
+        )
+    if not (plan := propose(home, *models).plan).frameworks:
+        raise InputError(
+            "No installed framework has a model that fits this machine. `benchtest starter` installs a small "
+            "pair, and `benchtest doctor` says what is missing."
+        )
+    return plan
 
 
 def _repeats(text: str) -> int | str:
@@ -153,9 +184,10 @@ def _with_tuned(entries: list[Json]) -> list[Json]:
     return [*entries, *(twin for twin in twins if twin not in entries)]
 
 
-def _plan(args: argparse.Namespace) -> Plan:
-    data: Json = encode(load_plan(args.plan)) if args.plan else {"settings": {}, "prompts": {}}
-    if args.plan and args.standard:
+def _plan(args: argparse.Namespace, proposed: Plan | None) -> Plan:
+    base = load_plan(args.plan) if args.plan else proposed
+    data: Json = encode(base) if base else {"settings": {}, "prompts": {}}
+    if args.plan and (args.standard or (args.auto and not data["auto"])):
         data = _without_defaults(data)
     if args.framework or args.endpoint:
         data.update(_entries(args))
@@ -166,7 +198,7 @@ def _plan(args: argparse.Namespace) -> Plan:
     if args.tuned:
         data["frameworks"] = _with_tuned(data.get("frameworks", []))
     lists = {"harnesses": args.harness, "tasks": args.task, "label": args.label, "standard": args.standard}
-    data.update({key: value for key, value in lists.items() if value})
+    data.update({key: value for key, value in (lists | {"auto": args.auto}).items() if value})
     data["settings"].update({key: value for key, value in vars(args).items() if key in field_types(Settings)})
     if "repeats" in args and args.repeats != "auto" and "budget_s" not in args:
         data["settings"]["budget_s"] = None  # a plan file's went with its automatic repeats
@@ -186,7 +218,7 @@ def _plan(args: argparse.Namespace) -> Plan:
 
 
 def _without_defaults(data: Json) -> Json:
-    """Reading a plan file filled them in, and a standard run has others."""
+    """Reading a plan file filled them in, and a standard or automatic run has others."""
     usual = encode(STANDARDS[data["standard"]].settings if data["standard"] else Settings())
     data = {**data, "settings": {k: v for k, v in data["settings"].items() if v != usual[k]}}
     return {k: v for k, v in data.items() if (k, v) != ("tasks", list(Plan.tasks))}
@@ -208,14 +240,19 @@ def _entries(args: argparse.Namespace) -> Json:
 
 
 def _preview_lines(preview: Preview) -> Iterator[str]:
+    if preview.cells:
+        yield from _cell_lines(preview)
+    if preview.outline:
+        yield preview.outline
+    elif budget_s := preview.plan.settings.budget_s:
+        yield f"That is the first round. More follow until it is settled, within {units.duration(budget_s)}."
+    yield from (f"warning: {line}" for line in (*preview.warnings, preview.needs_consent) if line)
+
+
+def _cell_lines(preview: Preview) -> Iterator[str]:
     rows = (
         (c.id, c.framework, c.model, c.harness, c.task, str(c.repeat), c.skipped or "") for c in preview.cells
     )
     yield table(("cell", "framework", "model", "harness", "task", "round", "skipped"), rows)
     estimate = f"about {units.duration(preview.estimate_s)}" if preview.estimate_s else "no time estimate yet"
     yield f"\n{len(preview.cells)} cells; {estimate}."
-    if preview.outline:
-        yield preview.outline
-    elif budget_s := preview.plan.settings.budget_s:
-        yield f"That is the first round. More follow until it is settled, within {units.duration(budget_s)}."
-    yield from (f"warning: {line}" for line in (*preview.warnings, preview.needs_consent) if line)

@@ -19,6 +19,6 @@ def run(args: argparse.Namespace, home: Home) -> int:
         return 0
     say(offer.summary)
     model = starter.install(home, say, Cancel())
-    next_step = "Pick it in the dashboard, or name it in a run: --framework mlxlm --model starter"
+    next_step = "Next, click Run Benchmark in the dashboard, or: benchtest run --model starter"
     answer(args, {"framework": "mlxlm", "model": model.id, "path": model.path}, [next_step])
     return 0

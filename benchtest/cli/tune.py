@@ -11,13 +11,13 @@ from benchtest.cli.main import EXIT_INTERRUPTED
 from benchtest.cli.output import print_json, say, show, show_table
 from benchtest.cli.run import parse_option
 from benchtest.cli.terminal import terminal
-from benchtest.errors import InputError
+from benchtest.errors import InputError, StoppedError
 from benchtest.home import Home
 from benchtest.orchestrator.bench import Bench
 from benchtest.records.tuning import Tuning
 from benchtest.reports.tuning import trials_table
 from benchtest.text import grouped
-from benchtest.tools.tune.job import DEFAULT_BUDGET_S, StoppedError, TuneJob, TuneRequest
+from benchtest.tools.tune.job import DEFAULT_BUDGET_S, TuneJob, TuneRequest
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

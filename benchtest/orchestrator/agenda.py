@@ -16,6 +16,9 @@ from benchtest.reports.sections import Section, so_far
 
 class Agenda:
     def __init__(self, scheduled: Sequence[ScheduledCell], run: Run) -> None:
+        scheduled = (
+            () if run.plan.auto else scheduled
+        )  # those of the quick measurement are no part of the run
         self._first, self.is_growing = scheduled, run.plan.settings.is_auto
         self._once = run.plan.once
         self.planned = tuple(cells_so_far(scheduled, run) if self.is_growing else scheduled)

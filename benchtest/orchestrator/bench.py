@@ -7,12 +7,15 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from benchtest import __version__, units
+from benchtest.cancel import Cancel
 from benchtest.codec import suggest
-from benchtest.errors import BusyError, InputError
+from benchtest.errors import BusyError, InputError, StoppedError
 from benchtest.frameworks.endpoint import require_answer
 from benchtest.home import Home
 from benchtest.machine import probes
@@ -37,12 +40,14 @@ LOG_BYTES = 4 * 2**20
 # The meter's thread must not wait Python's usual 5 ms for another to let go of the interpreter.
 SWITCH_INTERVAL_S = 0.0005
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class Preview:
     plan: Plan
     cells: tuple[PlannedCell, ...]
-    """With automatic repeats, these and the estimate are of the first round."""
+    """With automatic repeats, these and the estimate are of the first round. An automatic plan has none."""
     estimate_s: float | None
     warnings: tuple[str, ...]
     needs_consent: str | None
@@ -56,6 +61,8 @@ class Bench:
         self._runner: Runner | None = None
         self._idle = threading.Event()
         self._idle.set()
+        self.next_stop = Cancel()
+        """Set by the next Stop. Whoever prepares a run takes it first, so as to miss none meanwhile."""
         self.events = Events()
         self.manual = ManualServer(home, self.events)
         self.keys: dict[str, str] = {}
@@ -80,18 +87,23 @@ class Bench:
 
     def preview(self, plan: Plan) -> Preview:
         prepared = prepare(self._home, plan, self.keys)
+        if plan.auto:
+            budget_s = prepared.plan.settings.budget_s
+            return Preview(prepared.plan, (), budget_s, prepared.warnings, None, prepared.outline)
         cells = tuple(cell.planned for cell in prepared.cells)
         estimate_s = Estimator(self._home, plan.settings.cooldown_s).time_for_s(cells)
         return Preview(
             prepared.plan, cells, estimate_s, prepared.warnings, prepared.needs_consent, prepared.outline
         )
 
-    def start(self, plan: Plan) -> str:
+    def start(self, plan: Plan, stop: Cancel | None = None) -> str:
+        stop = stop or self.next_stop
         run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(2)}"
         with self._holding(run_id) as held:
-            prepared = self._consented(plan)
+            prepared = self._consented(plan, stop)
             # Written now, so that a resume can tell them from cells that have since ceased to fit.
-            skipped = tuple(blank(prepared, s, 1, Recipe()) for s in prepared.cells if s.skipped)
+            cells = () if plan.auto else prepared.cells
+            skipped = tuple(blank(prepared, s, 1, Recipe()) for s in cells if s.skipped)
             run = Run(
                 format=FORMAT,
                 id=run_id,
@@ -104,12 +116,12 @@ class Bench:
                 label=plan.label,
                 standard=plan.standard,
                 warnings=prepared.warnings,
-                planned_cells=len(prepared.cells),
+                planned_cells=len(cells),
                 budget_left_s=prepared.plan.settings.budget_s,
                 fingerprints=prepared.fingerprints,
                 cells=skipped,
             )
-            self._begin(run, prepared, Agenda(prepared.cells, run), held, is_resume=False)
+            self._begin(run, prepared, Agenda(prepared.cells, run), held, stop, is_resume=False)
         return run_id
 
     def resume(
@@ -118,17 +130,19 @@ class Bench:
         rerun_failed: bool = False,
         cell_ids: tuple[str, ...] = (),
         budget_s: float | None = None,
+        stop: Cancel | None = None,
     ) -> str:
         """Finish the run; or, given `rerun_failed` or `cell_ids`, attempt just those cells again.
 
         Automatic repeats go on for `budget_s`; by default for what is left, or for the plan's budget anew.
         """
         run_files.run_path(self._home, run_id)
+        stop = stop or self.next_stop
         with self._holding(run_id) as held:
             run = run_files.load_run(self._home, run_id)
             is_rerun = rerun_failed or bool(cell_ids)
             run = replace(run, budget_left_s=_budget_s(run, budget_s, is_rerun))
-            prepared = self._consented(run.plan, run.servers)
+            prepared = self._consented(run.plan, stop, run.servers)
             run = for_resuming(self._home, run, (cell.task for cell in prepared.cells))
             _refuse_changes(run, prepared)
             agenda = Agenda(prepared.cells, run)
@@ -137,19 +151,20 @@ class Bench:
             elif agenda.is_growing and run.cells:
                 ahead = agenda.look(run)
                 agenda.add([] if agenda.work else ahead)  # one round at least, however small the budget
-            _refuse_unready(run, [cell for cell, _ in agenda.work], self.keys)
+            unless_stopped(stop, lambda: _refuse_unready(run, [cell for cell, _ in agenda.work], self.keys))
             warnings = tuple(dict.fromkeys((*run.warnings, *prepared.warnings)))
             run = replace(
                 run, status="running", finished=None, error=None, warnings=warnings, servers=prepared.servers
             )
             run = replace(run, planned_cells=len(agenda.planned))
-            self._begin(run, prepared, agenda, held, is_resume=True)
+            self._begin(run, prepared, agenda, held, stop, is_resume=True)
         return run_id
 
     def stop(self) -> None:
-        if self._runner and self.running:
+        if self.running:
             self.events.update(phase="stopping")
-            self._runner.stop.set("stopped")
+        stop, self.next_stop = self.next_stop, Cancel()
+        stop.set("stopped")
 
     def pause(self, paused: bool) -> None:
         """A pause takes effect when the current cell has finished, so that no measurement is spoiled."""
@@ -202,8 +217,8 @@ class Bench:
             with contextlib.suppress(OSError):
                 handler.close()
 
-    def _consented(self, plan: Plan, stored: tuple[ServerSpec, ...] | None = None) -> Prepared:
-        prepared = prepare(self._home, plan, self.keys, stored)
+    def _consented(self, plan: Plan, stop: Cancel, stored: tuple[ServerSpec, ...] | None = None) -> Prepared:
+        prepared = unless_stopped(stop, lambda: prepare(self._home, plan, self.keys, stored))
         if prepared.needs_consent:
             raise InputError(
                 f"{prepared.needs_consent}\nTo go on anyway, "
@@ -217,6 +232,7 @@ class Bench:
         prepared: Prepared,
         agenda: Agenda,
         held: contextlib.ExitStack,
+        stop: Cancel,
         is_resume: bool,
     ) -> None:
         for path in self._home.runs.glob(".*.tmp"):  # what a killed run left half written
@@ -224,14 +240,13 @@ class Bench:
         for folder in self._home.work.glob("20??????-*"):
             shutil.rmtree(folder, ignore_errors=True)
         recorder = Recorder(self._home, run, self.recorder)
-        self._runner = runner = Runner(prepared, recorder, agenda, self.keys, self.events, is_resume)
+        self._runner = runner = Runner(prepared, recorder, agenda, self.keys, self.events, stop, is_resume)
         sys.setswitchinterval(SWITCH_INTERVAL_S)
         total, work = len(agenda.planned), agenda.work
         self.events.update(phase="starting", run_id=run.id, done=total - len(work), total=total, cell=None)
         later = f", then more until it is settled, within {units.duration(run.budget_left_s)}"
-        self.events.narrate(
-            "info", f"Run {run.id}: {len(work)} of {total} cells to do{later * agenda.is_growing}."
-        )
+        to_do = f": {len(work)} of {total} cells to do{later * agenda.is_growing}"
+        self.events.narrate("info", f"Run {run.id}{to_do * (not run.plan.auto)}.")
         if prepared.outline and not is_resume:
             self.events.narrate("info", prepared.outline)
         for warning in prepared.warnings:
@@ -251,6 +266,26 @@ class Bench:
                     phase="idle", cell=None, pause_requested=False, time_left_s=None, budget_left_s=None
                 )
                 self.events.run_changed()
+
+
+def unless_stopped(stop: Cancel, check: Callable[[], T]) -> T:
+    """A check may wait long on a silent server or a slow disk. It only reads, so it can be left behind."""
+    outcome: Future[T] = Future()
+    is_over = threading.Event()
+
+    def work() -> None:
+        try:
+            outcome.set_result(check())
+        except Exception as error:
+            outcome.set_exception(error)
+        is_over.set()
+
+    with stop.calling(is_over.set):
+        threading.Thread(target=work, name="check", daemon=True).start()
+        is_over.wait()
+    if stop.is_set:
+        raise StoppedError
+    return outcome.result()
 
 
 class _QuietLog(logging.handlers.RotatingFileHandler):

@@ -14,7 +14,7 @@ from benchtest import units
 from benchtest.cancel import Cancel
 from benchtest.chat.reply import Reply
 from benchtest.chat.target import Json
-from benchtest.errors import InputError
+from benchtest.errors import InputError, StoppedError
 from benchtest.frameworks.launch.readiness import deadline
 from benchtest.frameworks.running import Server
 from benchtest.frameworks.server import SetupError, StartError
@@ -26,9 +26,10 @@ from benchtest.orchestrator.agenda import Agenda
 from benchtest.orchestrator.cell import blank, measured
 from benchtest.orchestrator.events import Events
 from benchtest.orchestrator.planning.estimate import Estimator
-from benchtest.orchestrator.planning.prepare import DEFAULT_MAX_TOKENS, Prepared
+from benchtest.orchestrator.planning.prepare import DEFAULT_MAX_TOKENS, Prepared, prepare
 from benchtest.orchestrator.planning.schedule import ScheduledCell, deserves_retry, owed
 from benchtest.orchestrator.planning.servers import reference_of
+from benchtest.orchestrator.planning.sizing import size
 from benchtest.orchestrator.recorder import Recorder, utc_now
 from benchtest.orchestrator.serving import Serving, connect_to
 from benchtest.orchestrator.session import CellSession
@@ -40,6 +41,7 @@ from benchtest.records.plan import Settings
 from benchtest.records.run import Call, Cell, Failure, RunStatus
 from benchtest.reports.sections import Section
 from benchtest.reports.table import rate_text
+from benchtest.store.run_files import save_run
 from benchtest.tasks.base import Context, fingerprint
 from benchtest.tasks.rescoring import renewed
 
@@ -56,18 +58,21 @@ class Runner:
         agenda: Agenda,
         keys: Mapping[str, str],
         events: Events,
+        stop: Cancel,
         is_resume: bool,
     ) -> None:
-        self._home, self._prepared, self._keys, self._events = prepared.inventory.home, prepared, keys, events
-        self.recorder = recorder
-        self._settings, self._run_id = prepared.plan.settings, recorder.run.id
-        self.agenda, self._work = agenda, agenda.work
-        self.stop = Cancel()
+        self._home, self._keys, self._events, self.stop = prepared.inventory.home, keys, events, stop
+        self.recorder, self._run_id = recorder, recorder.run.id
         self.paused = False
-        self._serving = Serving(prepared, self._run_id, keys, events, self.stop)
+        self._take_up(prepared, agenda)
         self._judge: Server | None = None
         # A killed sitting may have left its last prompt in the cache of a server that outlived it.
         self._salt_extra = utc_now() if is_resume else ""
+
+    def _take_up(self, prepared: Prepared, agenda: Agenda) -> None:
+        self._prepared, self._settings = prepared, prepared.plan.settings
+        self.agenda, self._work = agenda, agenda.work
+        self._serving = Serving(prepared, self._run_id, self._keys, self._events, self.stop)
 
     def run(self) -> None:
         status: RunStatus = "interrupted"
@@ -78,9 +83,16 @@ class Runner:
                 tasks = (cell.task for cell in self._prepared.cells)
                 for cell in renewed(self._home, self.recorder.run, tasks, self.stop):
                     self.recorder.add(cell)
-                self._run_cells()
+                estimator = Estimator(self._home, self._settings.cooldown_s)
+                if self._prepared.plan.auto:
+                    self._size(estimator)
+                self._run_cells(estimator)
             is_owed = self._work or owed(self.agenda.planned, self.recorder.run.cells)
             status = "stopped" if is_owed else "done"
+        except StoppedError:
+            status = "stopped"
+        except InputError as problem:
+            error = str(problem)
         except OSError as problem:
             error = f"{problem}. Free some space in {self._home.root}, then: benchtest resume {self._run_id}"
         except Exception as problem:
@@ -98,8 +110,42 @@ class Runner:
             self.recorder.run = replace(self.recorder.run, status="interrupted", error=error)
         self._events.narrate("error" if error else "info", error or f"Run {self._run_id} is {status}.")
 
-    def _run_cells(self) -> None:
-        estimator = Estimator(self._home, self._settings.cooldown_s)
+    def _size(self, estimator: Estimator) -> None:
+        """Replaces an automatic plan by the one that fits. Until then, a resume measures again."""
+        began, budget_s = time.monotonic(), self.recorder.run.budget_left_s or 0
+
+        def attempt(scheduled: ScheduledCell) -> Cell:
+            left_s = max(0, round(began + budget_s - time.monotonic(), 1))
+            self._events.update(time_left_s=left_s, budget_left_s=left_s)
+            # In a round of its own, so that the first real one has other prompts and a fresh server.
+            cell = self._attempt(replace(scheduled, repeat=0), 1)
+            shutil.rmtree(self._home.cell_dir(self._run_id, scheduled.id), ignore_errors=True)
+            if cell is None or self.stop.is_set:
+                raise StoppedError
+            self._report(cell)
+            return cell
+
+        sizing = size(self._prepared, budget_s, attempt)
+        self._serving.close()
+        prepared = prepare(self._home, sizing.plan, self._keys, sizing.servers)
+        run = replace(self.recorder.run, plan=prepared.plan, servers=prepared.servers)
+        self.recorder.run = replace(
+            run, planned_cells=len(prepared.cells), fingerprints=prepared.fingerprints
+        )
+        self.recorder.spend(time.monotonic() - began)
+        self._events.update(cell=None)
+        for warning in (*sizing.warnings, *prepared.warnings):
+            if warning not in run.warnings:
+                self.recorder.warn(warning)
+                self._events.narrate("warning", warning)
+        save_run(self._home, self.recorder.run)
+        self._take_up(prepared, Agenda(prepared.cells, self.recorder.run))
+        estimator.expect(sizing.forecasts_s(prepared.cells))
+        for info in {cell.task.info.id: cell.task.info for cell in prepared.cells}.values():
+            self._events.narrate("info", f"Chosen to fit: {info.id}. {info.description}")
+        self._events.run_changed()
+
+    def _run_cells(self, estimator: Estimator) -> None:
         needs_rest = False
         while self._work or self._add_round(estimator):
             scheduled, attempt = self._work[0]
@@ -113,8 +159,6 @@ class Runner:
             self.recorder.spend(rest_s + time.monotonic() - started)
             if cell is None:
                 return
-            if cell.failure in ("start", "server") and (shortage := self._serving.shortage()):
-                cell = out_of_memory(cell, shortage, scheduled, self._prepared.inventory)
             self.recorder.add(cell)
             self._events.run_changed()
             if cell.status == "stopped":
@@ -158,15 +202,22 @@ class Runner:
         rested_at = time.monotonic() + cooldown_s
         while not self.stop.is_set and (self.paused or time.monotonic() < rested_at):
             phase = "paused" if self.paused else "cooling"
+            began = time.monotonic()
             if phase == "paused":
                 self._serving.close()  # people pause to get their machine back
-                self._events.paused_s += _REST_STEP_S
             if phase != self._events.progress.phase:
                 self._events.update(phase=phase, cell=None, memory_bytes=None)
             self.stop.wait(_REST_STEP_S)
+            self._events.paused_s += (time.monotonic() - began) * (phase == "paused")
 
     def _attempt(self, scheduled: ScheduledCell, attempt: int) -> Cell | None:
         """None when Stop came before there was anything to record."""
+        cell = self._served(scheduled, attempt)
+        if cell and cell.failure in ("start", "server") and (shortage := self._serving.shortage()):
+            return out_of_memory(cell, shortage, scheduled, self._prepared.inventory)
+        return cell
+
+    def _served(self, scheduled: ScheduledCell, attempt: int) -> Cell | None:
         self._events.update(cell=scheduled.planned, elapsed_s=None, live_tps=None, memory_bytes=None)
         self._events.set_tail("")
         try:
@@ -225,7 +276,8 @@ class Runner:
             earlier=self.recorder.run.cells,
         )
         self._events.update(phase="running")
-        self._events.narrate("info", f"{cell.framework} · {cell.model} · {cell.harness} · {cell.task}")
+        names = (cell.framework, cell.model, cell.harness, cell.task)
+        self._events.narrate("info", "Quick measurement: " * (not cell.repeat) + " · ".join(names))
         harness, hidden = self._prepared.harnesses[cell.harness], self._prepared.task_paths
         judge = self._ask_judge if self._prepared.plan.judge else None
         info = scheduled.task.info

@@ -32,6 +32,8 @@ class Settings:
     depths: tuple[int, ...] = (512, 2048, 8192, 24576)
     """Prompt sizes of the speed task, in tokens."""
     concurrency: tuple[int, ...] = (1, 2, 4)
+    session_requests: int | None = None
+    """How many of the session task's requests to send. By default all that fit the context."""
     reference: str | None = None
     """For the fidelity task: a contestant's name, or a part of its model's. By default the first."""
     record_port: int | None = None
@@ -109,6 +111,8 @@ class Plan:
     label: str = ""
     standard: str | None = None
     """The name of a standard run, which fixes the tasks and the settings."""
+    auto: bool = False
+    """A quick measurement is to choose the tasks and their size. The run then stores what it chose."""
 
     @property
     def once(self) -> tuple[str, ...]:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from benchtest.errors import BusyError, InputError
+from benchtest.cancel import Cancel
+from benchtest.errors import BusyError, InputError, StoppedError
 from benchtest.home import Home
 from benchtest.web.background import BackgroundReader, Reader
 from benchtest.web.jobs import Job, JobRunner, Work
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 # The doctor, the slowest of the scans, takes a few seconds.
 CHORE_PATIENCE_S = 60
+_STOP_POLL_S = 0.1
 
 
 class App:
@@ -96,13 +99,17 @@ class App:
         return self._background.change(change, request) if self.bench.running else change(self.home, request)
 
     @contextlib.contextmanager
-    def starting(self) -> Iterator[None]:
-        """Held while a run, a job or a server is started, so that two clicks cannot start two."""
+    def starting(self) -> Iterator[Cancel]:
+        """Held while a run, a job or a server starts, so that two clicks cannot start two. Gives its Stop."""
+        stop, give_up_at = self.bench.next_stop, time.monotonic() + CHORE_PATIENCE_S
         with self._turn:
-            if not self._turn.wait_for(lambda: not self._chores, CHORE_PATIENCE_S):
-                raise BusyError(
-                    "A scan or an endpoint's test is still under way. Try again when it has ended."
-                )
+            while not self._turn.wait_for(lambda: not self._chores, _STOP_POLL_S):
+                if stop.is_set:
+                    raise StoppedError
+                if time.monotonic() > give_up_at:
+                    raise BusyError(
+                        "A scan or an endpoint's test is still under way. Try again when it has ended."
+                    )
             if self._is_closed:
                 raise BusyError("benchtest is shutting down. Start it again.")
             if self.job and self.job.state == "running":
@@ -110,7 +117,7 @@ class App:
             self.require_quiet_machine()
             if problem := self.folder_problem():
                 raise InputError(problem)
-            yield
+            yield stop
 
     def start_job(self, kind: str, work: Work) -> Job:
         with self.starting():

@@ -93,3 +93,17 @@ def test_tune_has_the_view_and_its_keys(window, home):
     window.shows(r"Tuning mine: search 1.*\n(.*\n)*mine kernel=fused +session")
     window.tmux("send-keys", "q")
     assert "The tuning was stopped" in window.shows("^status 130")
+
+
+def test_run_alone_proposes_the_first_clicks_plan_and_ends_in_four_answers(window, home, cli):
+    configure(home, frameworks={"quick": fake(), "slow": fake("--gap-s", 0.02)})
+    window.type("run", after="; echo declined $?")
+    window.shows(r"^Compares default on quick and slow\. .*\n(.*\n)*Run it\? \[Y/n\]")
+    window.tmux("send-keys", "n", "Enter")
+    window.shows("^declined 0")
+    assert not cli.json("runs")
+    window.type("run --budget 0.1", after="; echo status $?")
+    window.shows(r"6\.00\s+s\.\nRun it")
+    window.tmux("send-keys", "Enter")
+    text = window.shows("^status 0")
+    assert re.findall("^Wh.*", text, re.MULTILINE) == ["Who won", "What mattered", "Why", "What to run"]

@@ -2,7 +2,7 @@
 
 import collections
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from benchtest.errors import InputError
 from benchtest.home import Home
@@ -29,12 +29,21 @@ class Estimator:
 
     def learn(self, cell: Cell, took_s: float | None) -> None:
         if took_s and cell.status != "stopped":
-            for likeness in _likenesses(cell):
-                if likeness in self._from_earlier:  # those may have had other settings, and lack the loading
-                    self._from_earlier.remove(likeness)
-                    del self._totals_s[likeness], self._counts[likeness]
-                self._totals_s[likeness] += took_s
-                self._counts[likeness] += 1
+            self._add(cell, took_s)
+
+    def expect(self, times_s: Mapping[PlannedCell, float]) -> None:
+        """Forecasts, which stand until such cells have run."""
+        for cell, time_s in times_s.items():
+            self._add(cell, time_s)
+        self._from_earlier = set(self._counts)
+
+    def _add(self, cell: Cell | PlannedCell, took_s: float) -> None:
+        for likeness in _likenesses(cell):
+            if likeness in self._from_earlier:  # those may have had other settings, and lack the loading
+                self._from_earlier.remove(likeness)
+                del self._totals_s[likeness], self._counts[likeness]
+            self._totals_s[likeness] += took_s
+            self._counts[likeness] += 1
 
     def time_for_s(self, cells: Iterable[PlannedCell]) -> float | None:
         """None until a cell of the same task has run. Then other tasks are taken to be average."""

@@ -9,7 +9,7 @@ from benchtest.codec import Json, KeyPath, ShapeError, decode, encode, field_typ
 from benchtest.config import ID_PATTERN, MIN_CTX_TOKENS
 from benchtest.errors import InputError
 from benchtest.files import located, read_json
-from benchtest.orchestrator.planning import standard
+from benchtest.orchestrator.planning import auto, standard
 from benchtest.records.plan import Plan, Settings
 from benchtest.tasks.suites.formats.common import MAX_QUESTIONS
 
@@ -21,6 +21,7 @@ _RANGES = (
     ("repeats", 1, 1000),
     ("budget_s", MIN_BUDGET_S, MAX_BUDGET_S),
     ("sample", 1, MAX_QUESTIONS),
+    ("session_requests", 1, 1000),
     ("ctx_tokens", MIN_CTX_TOKENS, _MAX_TOKENS),
     ("max_tokens", 1, _MAX_TOKENS),
     ("temperature", 0, 2),
@@ -64,7 +65,7 @@ def _from_folder(value: Any, folder: Path, key: str = "") -> Any:
 
 def _plan(data: Any) -> Plan:
     if isinstance(data, dict):
-        data = dict(standard.filled(data))
+        data = dict(auto.filled(standard.filled(data)))
         for key in data.keys() & field_types(Settings).keys():
             raise ShapeError((key,), 'this is a setting. Move it under "settings"')
         for key, expand in (("frameworks", _framework), ("endpoints", _endpoint)):
@@ -74,6 +75,7 @@ def _plan(data: Any) -> Plan:
             data["judge"] = _with_models(_endpoint(judge) if isinstance(judge, str) else judge)
     plan = decode(Plan, data)
     _check(plan)
+    auto.check_plan(plan)
     standard.check_plan(plan)
     return plan
 

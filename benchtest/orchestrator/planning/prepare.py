@@ -17,9 +17,10 @@ from benchtest.harnesses.registry import harnesses
 from benchtest.home import Home
 from benchtest.machine.facts import Install
 from benchtest.machine.sandbox import confinement
-from benchtest.orchestrator.planning import memory, standard
+from benchtest.orchestrator.planning import auto, memory, standard
 from benchtest.orchestrator.planning.agent_context import context_warnings
 from benchtest.orchestrator.planning.inventory import Inventory
+from benchtest.orchestrator.planning.proposal import absentees
 from benchtest.orchestrator.planning.schedule import ScheduledCell, schedule
 from benchtest.orchestrator.planning.servers import resolve_judge, resolve_servers, with_servers
 from benchtest.records.plan import Plan, Settings
@@ -48,7 +49,7 @@ class Prepared:
     needs_consent: str | None
     fingerprints: dict[str, str]
     outline: str | None
-    """Of a standard run: how long it is likely to take."""
+    """Of a standard or an automatic run: what it does, and how long that is likely to take."""
 
 
 def prepare(
@@ -57,7 +58,8 @@ def prepare(
     """Servers, tasks, cells, then memory. A resume gives its run's plan and `stored` specs."""
     if not plan.frameworks and not plan.endpoints:
         raise InputError(
-            "Choose a framework or an endpoint, as in `--framework mlxlm`. `benchtest doctor` lists them."
+            "Choose a framework or an endpoint, as in `--framework mlxlm`. `benchtest doctor` lists them, "
+            "and `benchtest run --auto` chooses for you."
         )
     config = load_config(home)
     plan = replace(
@@ -84,6 +86,8 @@ def prepare(
         budget_s = plan.settings.budget_s or standard.BUDGET_S_A_SERVER * len(specs)
         refs = (bundled_ref(home, SESSION), SWEEP, QUALITY)
         plan = replace(plan, tasks=refs, settings=replace(plan.settings, budget_s=budget_s))
+    if plan.auto:
+        plan = replace(plan, tasks=(SWEEP, bundled_ref(home, SESSION)))
     tasks, prompts = _tasks(plan, source)
     plan, anchor_task = replace(plan, tasks=tuple(tasks), prompts=prompts), None
     if anchor := plan.anchor:
@@ -107,6 +111,7 @@ def prepare(
         standard.check_cells(STANDARDS[plan.standard], live)
     plan = replace(plan, settings=_settled(plan.settings, config, ctx_tokens, live, warnings))
     warnings += context_warnings(live, chosen, ctx_tokens, inventory, keys)
+    warnings += absentees(specs, inventory) if plan.auto else ()
     _refuse_unreadable_inputs([cell.task for cell in live if not chosen[cell.harness][0].runs_commands])
     runs_agents = any(chosen[cell.harness][0].runs_commands for cell in live)
     runs_code = any(cell.task.info.runs_code for cell in live)
@@ -120,7 +125,7 @@ def prepare(
         needs_consent=_consent(home, plan.settings, runs_agents, runs_code, warnings),
         warnings=tuple(dict.fromkeys((*warnings, *_company(specs, inventory)))),
         fingerprints=_fingerprints(inventory, specs, cells, chosen),
-        outline=standard.outline(plan, live, inventory),
+        outline=auto.outline(plan, specs) if plan.auto else standard.outline(plan, live, inventory),
     )
 
 

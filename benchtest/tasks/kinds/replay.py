@@ -25,7 +25,9 @@ from benchtest.tasks.session.task import SESSION_ID, load_session
 
 
 def _load(ref: str, source: TaskSource) -> Task | None:
-    return load_session() if ref == SESSION_ID else load_recorded(ref, source) or load_replay(ref, source)
+    if ref == SESSION_ID:
+        return load_session(source.settings.session_requests)
+    return load_recorded(ref, source) or load_replay(ref, source)
 
 
 def _same_work_s(cell: Cell) -> float | None:

@@ -39,8 +39,8 @@ class SessionTask(ReplayTask):
         return _task(turns)
 
 
-def load_session() -> SessionTask:
-    return _task(tuple(_turns()))
+def load_session(requests: int | None = None) -> SessionTask:
+    return _task(tuple(_turns())[:requests])
 
 
 def agent_tools() -> list[Json]:

@@ -11,7 +11,7 @@ from benchtest import units
 from benchtest.analysis import fidelity
 from benchtest.analysis.standing import Standing, standings_of
 from benchtest.cancel import Cancel
-from benchtest.errors import InputError
+from benchtest.errors import InputError, StoppedError
 from benchtest.frameworks import options
 from benchtest.home import Home
 from benchtest.option_values import OptionValue, option_text, options_text
@@ -36,10 +36,6 @@ from benchtest.tools.tune.tuner import Tuner, is_confirmed
 DEFAULT_BUDGET_S = 3600
 _POLL_S = 0.2
 _ERROR_CHARS = 200
-
-
-class StoppedError(InputError):
-    """Stop or Ctrl-C ended it, so nothing was kept."""
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from benchtest.files import parse_json
 from benchtest.home import Home
 from benchtest.orchestrator.events import PlannedCell
 from benchtest.orchestrator.planning.parse import parse_plan
+from benchtest.orchestrator.planning.proposal import propose
 from benchtest.records.metrics import TGS
 from benchtest.records.plan import Plan
 from benchtest.records.run import Cell, Contestant
@@ -47,28 +48,31 @@ def post_preview(app: App, request: Request) -> object:
         return app.bench.preview(_plan(app.home, request))
 
 
+def get_proposal(app: App, request: Request) -> object:
+    with app.between_runs():
+        return propose(app.home, request.query.get("model"))
+
+
 def post_run(app: App, request: Request) -> object:
-    with app.starting():
+    with app.starting() as stop:
         plan = _plan(app.home, request)
         scan_ahead(app)
-        return {"id": app.bench.start(plan)}
+        return {"id": app.bench.start(plan, stop)}
 
 
 def post_record(app: App, request: Request) -> object:
     wanted = request.read(RecordRequest)
-    with app.starting():
+    with app.starting() as stop:
         plan = plan_for(wanted)
         scan_ahead(app)
-        return {"id": app.bench.start(plan)}
+        return {"id": app.bench.start(plan, stop)}
 
 
 def post_resume(app: App, request: Request) -> object:
     wanted = request.read(Resumption)
-    with app.starting():
+    with app.starting() as stop:
         scan_ahead(app)
-        return {
-            "id": app.bench.resume(request.params[0], wanted.rerun_failed, wanted.cell_ids, wanted.budget_s)
-        }
+        return {"id": app.bench.resume(request.params[0], **vars(wanted), stop=stop)}
 
 
 def post_stop(app: App, request: Request) -> object:
@@ -104,7 +108,7 @@ def get_live(app: App, request: Request) -> object:
 def require_task_id(home: Home, ref: str) -> None:
     """A task's folder holds code that benchtest executes, so over HTTP a path is never a task."""
     known = task_ids(home)
-    if ref not in known and not _REPLAY.fullmatch(ref):
+    if ref.removeprefix("bundled:") not in known and not _REPLAY.fullmatch(ref):
         raise InputError(
             f'"{ref}" is not a task id, and the dashboard takes no paths: put your own tasks in '
             f"{home.tasks} or {home.suites}, or use `benchtest run`. {suggest(ref, known)}"

@@ -1,0 +1,79 @@
+"""The four answers that open a result."""
+
+from dataclasses import replace
+
+from benchtest.analysis.standing import standings_of
+from benchtest.reports.answers import answers
+from tests.support.runs import MODEL, RECIPE, big_run, make_calls, make_cell, make_run, make_works, speed_cell
+
+
+def told(cells):
+    run = make_run(cells) if isinstance(cells, list) else cells
+    return {answer.question: answer.points for answer in answers(run, standings_of(run))}
+
+
+def rounds(count, **rates):
+    turns = [(repeat, name) for repeat in range(1, count + 1) for name in rates]
+    return [
+        make_cell(n, name, repeat=repeat, calls=make_calls(tgs=rates[name] * (1 + n % 3 / 1000)))
+        for n, (repeat, name) in enumerate(turns, 1)
+    ]
+
+
+def test_a_clear_win_has_all_four():
+    found = told(rounds(5, omlx=100, mlxlm=50))
+    assert list(found) == ["Who won", "What mattered", "Why", "What to run"]
+    assert found["Who won"][0].outcome == "confirmed"
+    assert found["What mattered"][0].text == "Only the framework varied."
+    assert found["Why"][1].text.startswith("mlxlm spent 20.0 s decoding. It reads prompts at 500")
+    setup, started, tune, agent = found["What to run"]
+    assert setup.text == f"Serve {MODEL} with omlx, through raw."
+    assert started.command == "serve --port 7001"
+    assert tune.command == f"benchtest tune --framework omlx --model {MODEL}" and "hart" in agent.command
+
+
+def test_what_is_not_settled_is_not_recommended_as_if_it_were():
+    lead, tie, alone = (
+        told(rounds(*c[:1], **c[1]))
+        for c in ((1, {"a": 90, "b": 50}), (5, {"a": 50, "b": 50}), (2, {"a": 9}))
+    )
+    assert (
+        "not confirmed" in lead["What to run"][0].text and "automatic repeats" in lead["Who won"][0].notes[-1]
+    )
+    assert tie["What to run"][0].text.endswith("they are level.")
+    assert "no rival" in alone["What to run"][0].text and "needs a rival" in alone["Who won"][0].notes[-1]
+
+
+def test_failures_and_failed_checks_are_the_why():
+    failed = {"status": "error", "failure": "start", "error": "It ran out. Free some.\nlog", "calls": ()}
+    why = [
+        point.text
+        for point in told([make_cell(1, "a", works=make_works(7)), make_cell(2, "b", **failed)])["Why"]
+    ]
+    assert 'a failed "ends".' in why and "No result from b in 1/1 cells: It ran out. Free some." in why
+    [nothing] = told([make_cell(1, "b", **failed)])["What to run"]
+    assert nothing.text.startswith("Nothing can be recommended")
+
+
+def test_what_holds_for_every_task_is_said_once_and_the_rest_names_its_task():
+    found = told([*rounds(1, a=90, b=50), speed_cell(3, "a", tgs=40), speed_cell(4, "b", tgs=80)])
+    assert [(point.tasks, point.text) for point in found["What mattered"]] == [
+        ("", "Only the framework varied.")
+    ]
+    served = [(point.tasks, point.text.split()[3]) for point in found["What to run"] if "Serve" in point.text]
+    assert served == [("tetris", "a,"), ("speed", "b,")]
+
+
+def test_effects_are_what_mattered():
+    run = big_run()
+    effects = [effect.text for standing in standings_of(run) for effect in standing.effects]
+    assert [point.text for point in told(run)["What mattered"]] == effects != []
+
+
+def test_a_command_is_quoted_and_none_is_given_that_needs_the_runs_own_files():
+    def commands(*arguments):
+        cells = [make_cell(1, "a", recipe=replace(RECIPE, arguments=arguments))]
+        return [point.command for point in told(cells)["What to run"] if point.command]
+
+    assert commands("serve", "~/my models/a;b") == ["serve ~/'my models/a;b'"]
+    assert commands("serve", f"/data/work/{make_run([]).id}/server/config.json") == []
