@@ -79,6 +79,8 @@ def _narrate(bench: Bench, signals: list[int], client: Client | None) -> None:
                         view.activity = "" if line.kind in _LASTING else _feed_text(line)
                     if not view or line.kind in _LASTING:
                         tell(wrapped(_feed_text(line)) if view else _feed_text(line))
+                if view and update.tail and update.progress.phase == "starting":
+                    view.activity = update.tail.rstrip().rpartition("\n")[2]
                 if client and update.progress.base_url:
                     client(update.progress.base_url, signals)
                     client = None

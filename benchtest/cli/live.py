@@ -27,7 +27,7 @@ class LiveView:
         self._lines: list[Line] = []
         self.is_pausing = False
         self.activity = ""
-        """The latest thing that the harness or the task said."""
+        """The latest thing that the harness, the task or a starting server said."""
 
     def refresh(self) -> bool:
         """Takes the keys and draws. True when Stop was pressed."""
@@ -49,7 +49,7 @@ class LiveView:
 
     def _table(self, columns: int, most_rows: int) -> list[Line]:
         agenda, recorder, now = self._bench.agenda, self._bench.recorder, self._bench.events.progress.cell
-        if not (agenda and recorder) or most_rows < 1:
+        if not (agenda and agenda.planned and recorder) or most_rows < 1:
             return []
         records = {cell.slot: cell for cell in recorder.recorded}
         entries = grouped(agenda.planned, lambda cell: cell.entry)
@@ -103,8 +103,13 @@ def status_line(progress: Progress) -> str:
     parts = (
         ["recording", "Ctrl-C ends it"]
         if is_recording
-        else [f"{progress.done}/{progress.total} cells", progress.phase]
+        else [
+            f"{progress.done}/{progress.total} cells" if progress.total else "quick measurement",
+            progress.phase,
+        ]
     )
+    if progress.phase == "starting" and progress.start_limit_s and progress.elapsed_s:
+        parts[-1] += f" for {progress.elapsed_s:.0f} s of at most {units.duration(progress.start_limit_s)}"
     if progress.live_tps:
         parts.append(f"~{progress.live_tps:.0f} tok/s")
     if progress.memory_bytes:

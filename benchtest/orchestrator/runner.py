@@ -221,7 +221,7 @@ class Runner:
         self._events.update(cell=scheduled.planned, elapsed_s=None, live_tps=None, memory_bytes=None)
         self._events.set_tail("")
         try:
-            server = self._serving.server_for(scheduled)
+            server = self._serving.server_for(scheduled, attempt)
         except StartError as error:
             if self.stop.is_set:
                 return None

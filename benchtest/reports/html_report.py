@@ -14,6 +14,7 @@ from benchtest.files import read_bytes
 from benchtest.home import Home
 from benchtest.records.run import Cell, Run
 from benchtest.reports import sections
+from benchtest.reports.answers import Point, answers
 from benchtest.reports.standard import standard_tables
 from benchtest.reports.svg import draw
 from benchtest.reports.table import Table, main_text
@@ -50,13 +51,13 @@ def _body(run: Run, home: Home) -> Iterator[str]:
     standings = standings_of(run)
     shown = sections.sections_of(run, standings)
     yield from map(table_html, standard_tables(run, standings))
-    yield from map(_verdict, shown)
-    yield from (_effects(section) for section in shown if section.effects)
+    for answer in answers(run, standings):
+        yield from (f"<h2>{answer.question}</h2>", *map(_point, answer.points))
     if not run.cells:
         yield "<p>No cell has finished.</p>"
     for section in shown:
         yield from map(table_html, section.tables)
-        yield f'<div class="charts">{"".join(map(draw, section.charts))}</div>'
+        yield f'<div class="charts">{"".join(map(draw, (*section.effect_charts, *section.charts)))}</div>'
     yield from map(table_html, sections.suite_tables(standings))
     yield from _gallery(run, standings, home)
     yield from (
@@ -71,19 +72,16 @@ def terms_html(pairs: Sequence[tuple[str, str]], style: str) -> str:
     return f'<dl class="{style}">{items}</dl>'
 
 
-def _verdict(section: sections.Section) -> str:
-    verdict, state = section.verdict, section.outcome
-    notes = "".join(f"<li>{escape(note)}</li>" for note in verdict.notes)
+def _point(point: Point) -> str:
+    tasks, text = escape(point.tasks), escape(point.text)
+    if point.outcome is None:
+        command = f"<pre>{escape(point.command)}</pre>" if point.command else ""
+        return f"<p>{f'<b>{tasks}:</b> ' if tasks else ''}{text}</p>{command}"
+    notes = "".join(f"<li>{escape(note)}</li>" for note in point.notes)
     return (
-        f'<section class="verdict {state.split()[0]}"><h2>{escape(verdict.task)} <span>{state}</span></h2>'
-        f"<p>{escape(verdict.reason)}</p>{f'<ul>{notes}</ul>' if notes else ''}</section>"
+        f'<section class="verdict {point.outcome.split()[0]}"><h2>{tasks} <span>{point.outcome}</span></h2>'
+        f"<p>{text}</p>{f'<ul>{notes}</ul>' if notes else ''}</section>"
     )
-
-
-def _effects(section: sections.Section) -> str:
-    sentences = "".join(f"<li>{escape(text)}</li>" for text in section.effects)
-    charts = f'<div class="charts">{"".join(map(draw, section.effect_charts))}</div>'
-    return f"<h2>What matters: {escape(section.verdict.task)}</h2><ul>{sentences}</ul>{charts}"
 
 
 def table_html(table: Table, is_folded: bool = False) -> str:

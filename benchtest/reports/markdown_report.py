@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from benchtest.analysis.standing import standings_of
 from benchtest.records.run import Run
 from benchtest.reports import sections
+from benchtest.reports.answers import Answer, answers
 from benchtest.reports.intervals import text_lines
 from benchtest.reports.standard import standard_tables
 from benchtest.reports.table import Table
@@ -23,27 +24,38 @@ def markdown_report(run: Run) -> str:
     blocks = [f"# {escaped(sections.title(run))}", bullets(sections.facts(run))]
     blocks += [f"> {escaped_line(caution)}" for caution in sections.cautions(run)]
     blocks += [block for table in standard_tables(run, standings) for block in table_blocks(table, "##")]
-    blocks += ["## Verdict", *section_blocks(shown)] if shown else ["No cell has finished."] * (not run.cells)
+    blocks += ["No cell has finished."] * (not run.cells)
+    blocks += [*answer_blocks(answers(run, standings), "##"), *section_blocks(shown, "##")]
     for table in (*sections.suite_tables(standings), *sections.record_tables(run, standings)):
         blocks += table_blocks(table, "##")
     blocks += ["## Terms", bullets(sections.glossary(shown))]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def section_blocks(shown: Sequence[sections.Section]) -> Iterator[str]:
-    for section in shown:
-        verdict = section.verdict
-        yield f"**{escaped(verdict.task)}** ({section.outcome}). {escaped(verdict.reason)}"
-        yield "\n".join(f"- {escaped_line(note)}" for note in verdict.notes)
-        if section.effects:
-            yield f"### What matters: {escaped(verdict.task)}"
-            yield "\n".join(f"- {escaped_line(text)}" for text in section.effects)
-        for chart in section.effect_charts:  # indented, since no text can close such a block
-            yield from (
-                f"{escaped_line(chart.title)}:",
-                "\n".join(f"    {line}" for line in text_lines(chart)),
+def answer_blocks(found: Sequence[Answer], heading: str) -> Iterator[str]:
+    for answer in found:
+        yield f"{heading} {answer.question}"
+        for point in answer.points:
+            outcome = f" ({point.outcome})" if point.outcome else ""
+            yield (
+                f"**{escaped(point.tasks)}**{outcome}. {escaped(point.text)}"
+                if point.tasks
+                else escaped_line(point.text)
             )
-        yield from (block for table in section.tables for block in table_blocks(table, "###"))
+            yield "\n".join(f"- {escaped_line(note)}" for note in point.notes)
+            yield _verbatim(point.command.splitlines() if point.command else ())
+
+
+def section_blocks(shown: Sequence[sections.Section], heading: str) -> Iterator[str]:
+    for section in shown:
+        yield from (block for table in section.tables for block in table_blocks(table, heading))
+        for chart in section.effect_charts:
+            yield from (f"{escaped_line(chart.title)}:", _verbatim(text_lines(chart)))
+
+
+def _verbatim(lines: Iterable[str]) -> str:
+    """Indented, since no text can close such a block."""
+    return "\n".join(f"    {line}" for line in lines)
 
 
 def bullets(pairs: Sequence[tuple[str, str]]) -> str:

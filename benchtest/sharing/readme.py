@@ -6,7 +6,15 @@ from benchtest.analysis.standing import standings_of
 from benchtest.records.machines import describe, machine_class, served_elsewhere
 from benchtest.records.run import Run
 from benchtest.reports import sections
-from benchtest.reports.markdown_report import bullets, escaped, escaped_line, section_blocks, table_blocks
+from benchtest.reports.answers import answers
+from benchtest.reports.markdown_report import (
+    answer_blocks,
+    bullets,
+    escaped,
+    escaped_line,
+    section_blocks,
+    table_blocks,
+)
 from benchtest.reports.standard import standard_tables
 from benchtest.sharing.manifest import Manifest
 
@@ -35,7 +43,8 @@ def dataset_readme(manifest: Manifest, runs: Sequence[Run]) -> str:
         blocks += [f"## {escaped(sections.title(run))}", f"[{name}.json]({run.id}.json)"]
         blocks += [f"> {escaped_line(caution)}" for caution in served_elsewhere(run)]
         blocks += [b for table in standard_tables(run, standings[run.id]) for b in table_blocks(table, "###")]
-        blocks += section_blocks(shown[run.id])
+        blocks += answer_blocks(answers(run, standings[run.id]), "###")
+        blocks += section_blocks(shown[run.id], "###")
     blocks += ["## Terms", bullets(sections.glossary([s for own in shown.values() for s in own]))]
     blocks.append("`benchtest validate` on this folder recomputes the figures from the recorded calls.")
     return "\n\n".join(filter(None, blocks)) + "\n"

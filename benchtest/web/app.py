@@ -119,9 +119,9 @@ class App:
                 raise InputError(problem)
             yield stop
 
-    def start_job(self, kind: str, work: Work) -> Job:
+    def start_job(self, kind: str, work: Work, subject: str | None = None) -> Job:
         with self.starting():
-            self._worker = JobRunner(kind, work)
+            self._worker = JobRunner(kind, work, subject)
             return self._worker.job
 
     def start_for_job(self, plan: Plan) -> str:

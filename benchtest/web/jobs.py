@@ -29,20 +29,11 @@ class Job:
     """What it works on, where the kind does not say."""
 
 
-@dataclass(frozen=True)
-class NamedWork:
-    subject: str
-    work: Work
-
-    def __call__(self, say: Callable[[str], None], cancel: Cancel) -> object:
-        return self.work(say, cancel)
-
-
 class JobRunner:
     """Runs one job in a thread. `job` is replaced whole, so any thread may read it."""
 
-    def __init__(self, kind: str, work: Work) -> None:
-        self.job = Job(kind, subject=work.subject if isinstance(work, NamedWork) else None)
+    def __init__(self, kind: str, work: Work, subject: str | None) -> None:
+        self.job = Job(kind, subject=subject)
         self.cancel = Cancel()
         self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
         self._thread.start()

@@ -95,7 +95,8 @@ def test_what_cannot_be_tuned_is_refused(configure, cli, home, flags, said):
     assert said in cli.json(*TUNE, *flags, status=2)["error"] and not home.tuned.exists()
 
 
-def test_what_the_server_already_does_is_not_tried():
+def test_what_the_server_already_does_is_not_tried_nor_more_threads_than_cores(monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: 8)
     (llamacpp,) = (adapter for adapter in ADAPTERS if adapter.id == "llamacpp")
     reported = {"speculation": "off", "flash_attention": "on", "threads": "4"}
     assert values_to_try(llamacpp.options, {"draft_tokens": [6]}, False, reported) == {
@@ -105,6 +106,9 @@ def test_what_the_server_already_does_is_not_tried():
         "flash_attention": [False],
         "threads": [2, 8],
     }
+    monkeypatch.setattr("os.cpu_count", lambda: 6)
+    assert values_to_try(llamacpp.options, {}, False, reported)["threads"] == [2]
+    assert values_to_try(llamacpp.options, {"threads": [8]}, False, reported)["threads"] == [8]
 
 
 def test_a_sample_of_the_simulation():

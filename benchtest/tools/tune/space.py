@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import os
 import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -62,11 +63,16 @@ def values_to_try(
     def is_change(option: Option, value: OptionValue) -> bool:
         return value != option.default and option_text(value) != reported.get(option.name)
 
-    found = {
+    def usual(option: Option) -> Sequence[OptionValue]:
+        if option.name == "threads" and option.range:  # more than the machine has would only queue
+            return [value for value in option.values if int(value) <= (os.cpu_count() or 1)]
         # A replay sends one request at a time, so it says nothing about slots.
+        return () if option.is_slots else option.values
+
+    found = {
         option.name: [
             value
-            for value in named.get(option.name, () if option.is_slots else option.values)
+            for value in named.get(option.name, usual(option))
             if is_change(option, value) and (allows_lossy or value not in option.lossy)
         ]
         for option in declared

@@ -31,6 +31,7 @@ ROUTES: tuple[tuple[str, str, Route], ...] = (
     ("POST", "/api/endpoints/key", endpoints.post_key),
     ("POST", "/api/endpoints/models", endpoints.post_models),
     ("POST", "/api/endpoints/check", endpoints.post_check),
+    ("GET", "/api/plans/proposal", running.get_proposal),
     ("POST", "/api/plans/parse", running.post_parse),
     ("POST", "/api/plans/preview", running.post_preview),
     ("POST", "/api/runs", running.post_run),

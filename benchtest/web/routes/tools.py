@@ -16,7 +16,6 @@ from benchtest.tools import doctor, releases, starter
 from benchtest.tools.recheck import build_task, recheck
 from benchtest.tools.selfcheck import selfcheck
 from benchtest.web.app import App
-from benchtest.web.jobs import NamedWork
 from benchtest.web.messages import Request
 from benchtest.web.routes.running import require_task_id
 
@@ -67,15 +66,16 @@ def post_selfcheck(app: App, request: Request) -> object:
 
 def post_recheck(app: App, request: Request) -> object:
     run_id, cell_ids = request.params[0], request.read(CellChoice).cell_ids
-    work = NamedWork(run_id, lambda say, cancel: recheck(app.home, run_id, cell_ids, say, cancel)[0].id)
-    return app.start_job("recheck", work)
+    return app.start_job(
+        "recheck", lambda say, cancel: recheck(app.home, run_id, cell_ids, say, cancel)[0].id, run_id
+    )
 
 
 def post_check(app: App, request: Request) -> object:
     upload = request.read(CheckUpload)
     require_task_id(app.home, upload.task)
-    work = NamedWork(f"{upload.name}, as {upload.task}", lambda say, cancel: _score(app.home, upload, cancel))
-    return app.start_job("check", work)
+    subject = f"{upload.name}, as {upload.task}"
+    return app.start_job("check", lambda say, cancel: _score(app.home, upload, cancel), subject)
 
 
 def post_server(app: App, request: Request) -> object:
