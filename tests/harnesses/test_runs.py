@@ -115,7 +115,11 @@ def test_the_cap_keeps_finished_work_and_ends_a_hang(cli, home, tmp_path):
     slept, hung = drills.run_to_the_cap(
         cli, home, [("mine", sleeper, [says("abcd")]), ("hart", {}, [[HANG]])]
     )
-    assert (slept["status"], slept["error"], slept["output_tokens"]) == ("error", "timeout after 60s", 1)
+    assert (slept["status"], slept["error"].partition(":")[0], slept["output_tokens"]) == (
+        "error",
+        "timeout after 60s",
+        1,
+    )
     assert slept["artifact"] and slept["qa"]["score"] > 0
     assert (hung["failure"], hung["artifact"]) == ("timeout", None)
 

@@ -65,6 +65,13 @@ def test_it_cannot_write_outside_and_stop_ends_all_of_it(agent, cli, home, real)
     drills.writes_outside_and_is_stopped(cli, home, harness_id, **entry)
 
 
+def test_pi_may_use_all_of_a_small_context(cli, home, real):
+    with ScriptedServer(writes("index.html", "<p>Hi"), says("Done."), ctx_tokens=4096) as server:
+        cli.json(*run_arguments(server, "pi"), "--max-tokens", 4000)
+    caps = [request["max_tokens"] for request in server.requests if request.get("tools")]
+    assert 2000 < caps[0] < 3500  # what its prompt leaves
+
+
 def installed_below_home(agent, real):
     """Copies it to where nvm or pipx would put it. Gives the folder with its command."""
     if agent == "aider":
@@ -119,4 +126,6 @@ def test_aider_is_shown_the_inputs_and_cannot_write_outside(cli, home, real, tmp
 def test_a_silent_server_is_waited_for_until_the_cap(cli, home, real):
     """Side by side, because the shortest cap is a minute."""
     cells = drills.run_to_the_cap(cli, home, [(*setup_of(agent, real), [[HANG]]) for agent in VERSIONS])
-    assert [(cell["failure"], cell["error"]) for cell in cells] == [("timeout", "timeout after 60s")] * 4
+    assert [(cell["failure"], cell["error"].partition(":")[0]) for cell in cells] == [
+        ("timeout", "timeout after 60s")
+    ] * 4

@@ -6,6 +6,9 @@ from benchtest.harnesses.narration import Narrator, json_events, target_of, toke
 from benchtest.harnesses.programs import Program, npm_version, numbers, old_node
 
 MIN_NODE = (22, 19)  # "engines" of pi 1.x, which crashes on Node 20
+# pi shortens each reply to leave this much of the context free, down to one token: CONTEXT_SAFETY_TOKENS in
+# its simple-options.js. So it is told of that much more, and to reserve that much more before compacting.
+MARGIN_TOKENS = 4096
 _FLAGS = "--no-session --no-context-files --no-extensions --no-skills --no-prompt-templates --no-themes"
 
 
@@ -37,7 +40,13 @@ def _models(spec: AgentSpec) -> Json:
             "supportsReasoningEffort": False,
             "maxTokensField": "max_tokens",
         },
-        "models": [{"id": MODEL_ALIAS, "contextWindow": spec.ctx_tokens, "maxTokens": spec.max_tokens}],
+        "models": [
+            {
+                "id": MODEL_ALIAS,
+                "contextWindow": spec.ctx_tokens + MARGIN_TOKENS,
+                "maxTokens": spec.max_tokens,
+            }
+        ],
     }
     return {"providers": {"bench": provider}}
 
@@ -48,7 +57,10 @@ def _settings(spec: AgentSpec) -> Json:
     return {
         "httpIdleTimeoutMs": 0,
         "retry": {"provider": {"timeoutMs": spec.request_timeout_ms}},
-        "compaction": {"reserveTokens": min(quarter, 16384), "keepRecentTokens": min(quarter, 20000)},
+        "compaction": {
+            "reserveTokens": min(quarter, 16384) + MARGIN_TOKENS,
+            "keepRecentTokens": min(quarter, 20000),
+        },
         "cacheWarming": "off",
         "enableInstallTelemetry": False,
     }
