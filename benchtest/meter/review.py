@@ -24,6 +24,9 @@ MIN_DELAY_S = 0.025
 # Beside the rate on new prompts: up to the first there was no cache hit, and from the second there was one.
 NO_HIT_RATIO = 1.05
 HIT_RATIO = 1.5
+# On a processor, llama.cpp may take as long over 60 tokens as over a full batch of 512. So a true hit on less
+# than two batches may save no time.
+MIN_TELLING_HIT_TOKENS = 1024
 
 
 @dataclass(frozen=True)
@@ -186,7 +189,8 @@ def _with_believed_cache(calls: Sequence[Call], seen_shares: Sequence[float]) ->
         if ratio > NO_HIT_RATIO or call.cached_tokens <= TOLERANCE * tokens:
             return "believed"
         # It says that it had a hit, and took the time to read everything.
-        return "wrong" if call.cached_tokens >= 3 * tokens and wait_s >= 1 else "unsure"
+        is_telling = call.cached_tokens >= max(3 * tokens, MIN_TELLING_HIT_TOKENS) and wait_s >= 1
+        return "wrong" if is_telling else "unsure"
 
     findings = list(map(judged, calls, seen_shares))
     misreports = "wrong" in findings

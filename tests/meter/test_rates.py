@@ -214,6 +214,21 @@ def test_only_tokens_that_were_read_count_as_prefill(said, caches, coverage, rai
     assert (cell.cache_share is None) == (said(1) is None or bool(raised))
 
 
+@pytest.mark.parametrize(("first", "added"), [(450, 60), (450, 30), (500, 130)])
+def test_a_short_turn_that_takes_as_long_as_a_full_batch_is_no_false_hit(first, added):
+    later = (reply(text(20), held + added, held, wait_s=3.6) for held in (first, first + added))
+    turns = (first, 20, added - 20, 21, added - 21)
+    cell = conversation(reply(text(20), first, wait_s=2.4), *later, turns=turns)
+    assert flags(cell) == set()
+    assert [call.cached_tokens for call in cell.calls] == [0, first, first + added]
+
+
+def test_a_long_hit_that_saves_no_time_is_flagged():
+    calls = reply(text(20), 2000, wait_s=10), reply(text(20), 2060, 2000, wait_s=10.3)
+    cell = conversation(*calls, turns=(2000, 20, 40))
+    assert (flags(cell), cell.cache_share, cell.pp) == ({"cache-misreported"}, None, near(200))
+
+
 def test_what_a_server_keeps_of_every_prompt_is_not_prefill():
     assert alone(reply(text(30), 410, None), quirks=Quirks(kept_tokens=10)).pp == near(PP, 0.001)
     with_preamble = reply(text(30), 440, None)
