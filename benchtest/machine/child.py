@@ -23,10 +23,11 @@ Stream = int | IO[Any] | None
 # Stop has 5 s to end an agent and then its server.
 GRACE_S = 1.5
 
-_BOOT = (
-    "import sys; sys.path.append(sys.argv[1]); "
-    "from benchtest.machine.supervisor import main; main(int(sys.argv[2]))"
-)
+
+def python_argv(module: str, *arguments: str) -> list[str]:
+    """Calls `main(*arguments)` of one of our modules, in a Python that ignores the user's settings."""
+    code = f"import sys; sys.path.append(sys.argv[1]); from {module} import main; main(*sys.argv[2:])"
+    return [sys.executable, "-I", "-S", "-c", code, str(PACKAGE_DIR.parent), *arguments]
 
 
 class Child:
@@ -56,7 +57,7 @@ class Child:
         self._channel, theirs = socket.socketpair()
         with theirs:
             self._supervisor = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-c", _BOOT, str(PACKAGE_DIR.parent), str(theirs.fileno())],
+                python_argv("benchtest.machine.supervisor", str(theirs.fileno())),
                 env={**os.environ, label: "1"} if label else None,
                 cwd=cwd,
                 stdin=stdin,

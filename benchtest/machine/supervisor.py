@@ -19,7 +19,8 @@ from benchtest.machine import processes
 KILL_PATIENCE_S = 10  # freeing tens of gigabytes takes a while, even after SIGKILL
 
 
-def main(channel: int) -> None:
+def main(channel_fd: str) -> None:
+    channel = int(channel_fd)
     os.set_inheritable(channel, False)
     with open(channel, "rb", closefd=False) as reader:
         argv, env, fds, grace_s = marshal.load(reader)

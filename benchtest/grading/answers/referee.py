@@ -7,7 +7,6 @@ be ended from outside.
 from __future__ import annotations
 
 import socket
-import sys
 import time
 from dataclasses import replace
 from multiprocessing.connection import Connection
@@ -15,17 +14,13 @@ from typing import Any
 
 from benchtest.grading.answers.base import STOPPED, Answer, Grade, Grader, Sandbox
 from benchtest.grading.answers.code import Code
-from benchtest.home import PACKAGE_DIR
-from benchtest.machine.child import Child
+from benchtest.machine.child import Child, python_argv
 
 # Sound graders take milliseconds on the longest reply, also on a busy machine.
 TIME_LIMIT_S = 5.0
 START_LIMIT_S = 60.0
 
 _CHANNEL_FD = 3
-_BOOT = (
-    "import sys; sys.path.append(sys.argv[1]); from benchtest.grading.answers.referee import serve; serve()"
-)
 
 
 class Referee:
@@ -72,7 +67,7 @@ class Referee:
         if self._worker is None:
             ours, theirs = socket.socketpair()
             with ours, theirs:
-                argv = [sys.executable, "-I", "-S", "-c", _BOOT, str(PACKAGE_DIR.parent)]
+                argv = python_argv(__name__)
                 self._worker = Child(argv, fds={_CHANNEL_FD: theirs.fileno()}), Connection(ours.detach())
             self._receive(self._worker[1], START_LIMIT_S)
         return self._worker[1]
@@ -85,7 +80,7 @@ class Referee:
         return channel.recv()
 
 
-def serve() -> None:
+def main() -> None:
     channel = Connection(_CHANNEL_FD)
     channel.send("ready")
     while True:

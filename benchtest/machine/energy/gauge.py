@@ -11,16 +11,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from benchtest.cancel import Cancel
-from benchtest.home import PACKAGE_DIR
-from benchtest.machine.child import Child
+from benchtest.machine.child import Child, python_argv
 from benchtest.machine.facts import Energy
 
 IDLE_S = 3
 _PATIENCE_S = 5
-_BOOT = (
-    "import sys; sys.path.append(sys.argv[1]); "
-    "from benchtest.machine.energy.sampler import main; main(*sys.argv[2:])"
-)
 
 
 @dataclass(frozen=True)
@@ -87,7 +82,7 @@ def _still(before: Reading, after: Reading) -> str | None:
 class _Sampler:
     def __init__(self, counter: Sequence[str]) -> None:
         self._held, self._reason = contextlib.ExitStack(), ""
-        argv = [sys.executable, "-I", "-S", "-c", _BOOT, str(PACKAGE_DIR.parent), *counter]
+        argv = python_argv("benchtest.machine.energy.sampler", *counter)
         self._child = self._held.enter_context(Child(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
 
     def read(self) -> Reading | str:
