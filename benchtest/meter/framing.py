@@ -38,6 +38,10 @@ class Framing:
         if not self._chunked:
             self._length = self._length and max(0, self._length - len(data))
             return data
+        if not (self._pending or self._left or self._in_last_chunk) and (line := _SIZE_LINE.match(data)):
+            payload = data[line.end() : -2]
+            if payload and len(payload) == int(line[1], 16):  # one whole chunk, as nearly every read is
+                return payload
         data, parts, at = self._pending + data, [], 0
         while at < len(data):
             if not self._left:

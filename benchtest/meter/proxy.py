@@ -7,12 +7,10 @@ import itertools
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from email.message import Message
-from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
 from benchtest.cancel import Cancel
 from benchtest.chat.client import complete
@@ -31,7 +29,9 @@ from benchtest.chat.target import Json, Target
 from benchtest.errors import InputError
 from benchtest.files import parse_json
 from benchtest.meter import side_routes
+from benchtest.meter.head import read_head
 from benchtest.meter.ledger import Ledger, Observed
+from benchtest.meter.listener import Listener
 from benchtest.meter.relay import Relay, json_response, whole_response
 from benchtest.meter.request import RequestPolicy, adjust, translated, verbatim
 from benchtest.meter.trace import TraceWriter
@@ -39,10 +39,9 @@ from benchtest.records.run import Call
 from benchtest.text import listed
 
 MAX_REQUEST_BYTES = 32 * 2**20
-MAX_CONNECTIONS = 256
 TAIL_CHARS = 3000
 _RECENT_CALLS = 64
-_TICKET_HEADER = "X-Benchtest-Ticket"
+_TICKET_HEADER = "x-benchtest-ticket"
 _BETA_HEADER = "anthropic-beta"
 
 
@@ -75,7 +74,6 @@ class Meter:
         self._closing = Cancel()
         self._indexes = itertools.count()
         self._tickets: dict[str, _Ticket] = {}
-        self._threads: list[threading.Thread] = []
         self.origin = time.perf_counter()
         """What calls' start times count from."""
         self.changes: dict[str, None] = {}
@@ -89,11 +87,8 @@ class Meter:
         self.tail = ""
         self.streamed_chars = 0
 
-        self._listener = socket.create_server(("127.0.0.1", port), backlog=MAX_CONNECTIONS)
-        self._address = self._listener.getsockname()
-        self.target = Target(f"http://127.0.0.1:{self._address[1]}/v1", _plain_name(upstream.model))
-        self._acceptor = threading.Thread(target=self._accept, name="meter", daemon=True)
-        self._acceptor.start()
+        self._listener = Listener(port, self._serve)
+        self.target = Target(f"http://127.0.0.1:{self._listener.port}/v1", _plain_name(upstream.model))
 
     @property
     def calls(self) -> tuple[Call, ...]:
@@ -119,7 +114,7 @@ class Meter:
         return replace(reply, error=call.error or reply.error), call
 
     def is_busy(self) -> bool:
-        return any(thread.is_alive() for thread in self._threads)
+        return self._listener.is_busy
 
     def interrupt(self) -> None:
         """End the calls under way, and refuse more. It does not block."""
@@ -127,41 +122,25 @@ class Meter:
 
     def close(self) -> None:
         self.interrupt()
-        if self._acceptor.is_alive():
-            # Closing a socket does not wake a thread that waits on it, on every system; a connection does.
-            with contextlib.suppress(OSError):
-                socket.create_connection(self._address).close()
-            self._acceptor.join()
-        self._listener.close()
-        for thread in self._threads:
-            thread.join()
-
-    def _accept(self) -> None:
-        while not self._closing.is_set:
-            try:
-                connection, address = self._listener.accept()
-            except OSError:  # out of descriptors, or the client gave up first
-                self._closing.wait(0.05)
-                continue
-            self._threads = [thread for thread in self._threads if thread.is_alive()]
-            if len(self._threads) >= MAX_CONNECTIONS:
-                connection.close()
-                continue
-            self._threads.append(
-                threading.Thread(target=self._serve, args=(connection, address), daemon=True)
-            )
-            self._threads[-1].start()
         self._listener.close()
 
-    def _serve(self, connection: socket.socket, address: Any) -> None:
+    def _serve(self, connection: socket.socket) -> None:
         def hang_up() -> None:
             with contextlib.suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
 
-        with connection, self._closing.calling(hang_up), contextlib.suppress(OSError):
-            _Handler(connection, address, self)  # type: ignore[arg-type]
+        with (
+            self._closing.calling(hang_up),
+            contextlib.suppress(OSError),
+            connection.makefile("rb") as stream,
+        ):
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if not self._closing.is_set:
+                _Handler(self, connection, stream).answer()
 
-    def _post(self, protocol: WireProtocol, request: Json, client: socket.socket, headers: Message) -> None:
+    def _post(
+        self, protocol: WireProtocol, request: Json, client: socket.socket, headers: Mapping[str, str]
+    ) -> None:
         ticket = self._tickets.pop(headers.get(_TICKET_HEADER, ""), None) or _Ticket("", cold=False)
         self.refusal = None
         try:
@@ -171,7 +150,12 @@ class Meter:
             ticket.closed.set()
 
     def _observe(
-        self, protocol: WireProtocol, request: Json, client: socket.socket, headers: Message, ticket: _Ticket
+        self,
+        protocol: WireProtocol,
+        request: Json,
+        client: socket.socket,
+        headers: Mapping[str, str],
+        ticket: _Ticket,
     ) -> Observed:
         index, quirks = next(self._indexes), self._upstream.quirks
         spoken = server_protocol(quirks, protocol)
@@ -189,8 +173,8 @@ class Meter:
         relay.hides_usage = (
             self._policy.verbatim and spoken is CHAT and bool(sent.get("stream")) and not asks_usage
         )
-        betas = headers.get_all(_BETA_HEADER) if form is MESSAGES else None
-        reply = relay.run(protocol, request, {_BETA_HEADER: ",".join(betas)} if betas else {})
+        betas = headers.get(_BETA_HEADER) if form is MESSAGES else None
+        reply = relay.run(protocol, request, {_BETA_HEADER: betas} if betas else {})
         with contextlib.suppress(OSError):
             client.shutdown(socket.SHUT_WR)  # the client need not wait for the bookkeeping
         if spoken is not protocol:
@@ -241,32 +225,43 @@ def _plain_name(model: str) -> str:
     return "model" if model.startswith("/") or not model else model
 
 
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-    server: Meter  # type: ignore[assignment]
+class _Handler:
+    """Answers the one request of a connection."""
 
-    def log_message(self, format: str, *args: Any) -> None:
-        """The record of calls is the log."""
+    def __init__(self, meter: Meter, client: socket.socket, stream: BinaryIO) -> None:
+        self._meter, self._client, self._stream = meter, client, stream
+        self._route = ""
 
-    def do_HEAD(self) -> None:
-        if self._is_allowed():
-            self.wfile.write(whole_response(200, b""))
+    def answer(self) -> None:
+        try:
+            method, self._route, self._headers = read_head(self._stream)
+        except InputError as error:
+            return self._fail(400, str(error))
+        # The meter adds the endpoint's key, so a web page must not be able to use it.
+        host = self._headers.get("host", "").partition(":")[0]
+        if "origin" in self._headers or host not in ("127.0.0.1", "localhost"):
+            self._fail(403, "the meter serves programs on this machine, and no web page")
+        elif method == "POST":
+            self._post()
+        elif method == "GET":
+            self._get()
+        elif method == "HEAD":
+            self._client.sendall(whole_response(200, b""))
+        else:
+            self._fail(501, "the meter takes POST, GET and HEAD")
 
-    def do_GET(self) -> None:
-        if not self._is_allowed():
-            return
-        if "Upgrade" in self.headers:  # on this status Codex does without its WebSocket
+    def _get(self) -> None:
+        if "upgrade" in self._headers:  # on this status Codex does without its WebSocket
             self._fail(426, "the meter takes plain HTTP requests")
-        elif listing := side_routes.models(self._route, self.server.target.model):
-            self.wfile.write(json_response(200, listing))
+        elif listing := side_routes.models(self._route, self._meter.target.model):
+            self._client.sendall(json_response(200, listing))
         else:
             self._fail(404, "no route")
 
-    def do_POST(self) -> None:
-        if not self._is_allowed() or (body := self._body()) is None:
+    def _post(self) -> None:
+        if (body := self._body()) is None:
             return
-        meter, counted = self.server, side_routes.counted_protocol(self._route)
+        meter, counted = self._meter, side_routes.counted_protocol(self._route)
         if not (protocol := counted or protocol_at(self._route)):
             routes = listed([f"/v1{each.path}" for each in PROTOCOLS.values()])
             return self._refuse(404, f"it asked for {self._route[:80]}, and only {routes} are metered")
@@ -278,39 +273,29 @@ class _Handler(BaseHTTPRequestHandler):
         if problem := protocol.problem_with(request, is_translated):
             self._refuse(400, problem)
         elif counted:
-            self.wfile.write(json_response(200, side_routes.token_count(protocol, request)))
+            self._client.sendall(json_response(200, side_routes.token_count(protocol, request)))
         else:
-            meter._post(protocol, request, self.connection, self.headers)
-
-    @property
-    def _route(self) -> str:
-        return self.path.partition("?")[0].rstrip("/")
+            meter._post(protocol, request, self._client, self._headers)
 
     def _body(self) -> bytes | None:
-        length = self.headers.get("Content-Length", "")
+        length = self._headers.get("content-length", "")
         if not length.isdecimal():
             self._refuse(411, "the request has no Content-Length")
         elif len(length) > 10 or int(length) > MAX_REQUEST_BYTES:
             self._refuse(413, f"a request may be at most {MAX_REQUEST_BYTES >> 20} MiB")
-        elif len(body := self.rfile.read(int(length))) == int(length):
-            return body
+        else:
+            if self._headers.get("expect", "").lower() == "100-continue":
+                self._client.sendall(b"HTTP/1.1 100 Continue\r\n\r\n")
+            if len(body := self._stream.read(int(length))) == int(length):
+                return body
         return None
-
-    def _is_allowed(self) -> bool:
-        """The meter adds the endpoint's key, so a web page must not be able to use it."""
-        self.close_connection = True
-        host = self.headers.get("Host", "").partition(":")[0]
-        if "Origin" in self.headers or host not in ("127.0.0.1", "localhost"):
-            self._fail(403, "the meter serves programs on this machine, and no web page")
-            return False
-        return True
 
     def _refuse(self, status: int, problem: str) -> None:
         """It is no call, as the server never saw it. Agents try side routes, and do without them."""
-        if protocol_at(self._route) or not self.server.last_reply:
-            self.server.refusal = problem
+        if protocol_at(self._route) or not self._meter.last_reply:
+            self._meter.refusal = problem
         self._fail(status, f"benchtest refused the request: {problem}")
 
     def _fail(self, status: int, message: str) -> None:
         protocol = MESSAGES if MESSAGES.path in self._route else CHAT
-        self.wfile.write(json_response(*protocol.writer({}).error(status, message)))
+        self._client.sendall(json_response(*protocol.writer({}).error(status, message)))

@@ -24,6 +24,8 @@ from benchtest.redaction import hide
 
 # Pieces are stamped and forwarded at once, but parsed in batches, which takes a fraction of the CPU.
 PARSE_EVERY_S = 0.25
+# Or sooner, from a very quick server: the allocator keeps a batch's memory for each thread that held one.
+PARSE_EVERY_BYTES = 2**16
 # How a piece ends in mid-stream, chunked or not. Any other may be the last, and so is parsed at once.
 _EVENT_ENDS = (b"}\n\n\r\n", b"}\n\n")
 _JSON_TYPE, _STREAM_TYPE = "application/json", "text/event-stream"
@@ -96,20 +98,23 @@ class Relay:
         """The hot path: for most tokens it is one read, one look at the clock and one write."""
         framing = self._framing = Framing(call.response)
         self._send(_head(200, self._content_type(call.response), framing.header))
-        send, unparsed, clock = self._client.sendall, self._unparsed, time.perf_counter
+        recv, send, hold = call.sock.recv, self._client.sendall, self._unparsed.append
+        clock = time.perf_counter
         # A body of a stated length shows its end only when it is counted.
         parse_at, every_s = 0.0, PARSE_EVERY_S if call.response.length is None else 0
-        end_mark = self._way.protocol.end_mark
+        end_mark, held_bytes = self._way.protocol.end_mark, 0
         read: Callable[[int], bytes] = call.response.fp.read1  # first, for what came with the headers
         while data := read(READ_BYTES):
-            now, read = clock(), call.sock.recv
+            now, read = clock(), recv
             try:
                 send(data)
             except OSError:
                 self._client_left = True
-            unparsed.append((now, data))
-            if now >= parse_at or not data.endswith(_EVENT_ENDS) or data.find(end_mark) >= 0:
-                parse_at = now + every_s
+            hold((now, data))
+            held_bytes += len(data)
+            is_due = now >= parse_at or held_bytes > PARSE_EVERY_BYTES
+            if is_due or not data.endswith(_EVENT_ENDS) or data.find(end_mark) >= 0:
+                parse_at, held_bytes = now + every_s, 0
                 self._parse()
                 if framing.ended or self._has_heard_enough():
                     break

@@ -1,6 +1,8 @@
 import contextlib
 import json
+import socket
 import threading
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -8,6 +10,7 @@ from benchtest.cancel import Cancel
 from benchtest.chat.client import complete
 from benchtest.chat.http import exchange, fetch
 from benchtest.chat.target import Quirks, Target
+from benchtest.meter.head import MAX_HEAD_BYTES
 from benchtest.meter.proxy import Meter
 from benchtest.meter.request import RequestPolicy, adjust
 from benchtest.meter.trace import read_trace
@@ -164,6 +167,44 @@ def test_a_request_that_cannot_be_metered_is_no_call(path, body, status, problem
         refused = fetch(f"{meter.target.base_url}/{path}", body)
     assert (refused.status, meter.calls, server.requests) == (status, (), [])
     assert problem in meter.refusal and meter.refusal in refused.json["error"]["message"]
+
+
+def connected(meter):
+    return socket.create_connection(("127.0.0.1", urlsplit(meter.target.base_url).port), timeout=30)
+
+
+@pytest.mark.parametrize(
+    ("sent", "status"),
+    [
+        (b"hello\r\n", 400),
+        (b"GET /v1/models HTTP/1.1\r\nHost: localhost\r\n", 400),
+        (b"GET /v1/models HTTP/1.1\r\nX: ".ljust(MAX_HEAD_BYTES, b"x"), 400),
+        (b"GET /v1/models/?a=b HTTP/1.0\nHOST:localhost\n\n", 200),
+        (b"GET /v1/models HTTP/1.1\r\nHost: localhost\r\noRiGiN:\r\n\r\n", 403),
+        (b"PUT /v1/models HTTP/1.1\r\nHost: localhost\r\n\r\n", 501),
+        (b"POST /v1/messages HTTP/1.1\r\nHost: localhost\r\n" + b"Content-Length: 0\r\n" * 2 + b"\r\n", 411),
+    ],
+    ids=["no HTTP", "cut off", "too long", "lax", "a web page", "another method", "two lengths"],
+)
+def test_an_odd_request_gets_its_status(sent, status):
+    with metered(says("ok")) as (server, meter), connected(meter) as client, client.makefile("rb") as answer:
+        client.sendall(sent)
+        client.shutdown(socket.SHUT_WR)
+        assert int(answer.readline().split()[1]) == status
+    assert not server.requests
+
+
+def test_a_client_that_waits_for_leave_to_send_gets_it_while_others_say_nothing():
+    body = json.dumps(HI).encode()
+    head = "POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\n"
+    with contextlib.ExitStack() as stack, metered(says("ok")) as (_, meter):
+        *_, client = (stack.enter_context(connected(meter)) for _ in range(5))
+        answer = stack.enter_context(client.makefile("rb"))
+        client.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n".encode())
+        assert answer.readline() + answer.readline() == b"HTTP/1.1 100 Continue\r\n\r\n"
+        client.sendall(body)
+        assert answer.read().startswith(b"HTTP/1.1 200")
+    assert (len(meter.calls), meter.is_busy()) == (1, False)
 
 
 def test_a_long_conversation_is_stored_once_and_reads_back_whole(tmp_path):
