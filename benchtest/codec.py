@@ -9,6 +9,7 @@ import dataclasses
 import difflib
 import functools
 import json
+import sys
 import types
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
@@ -39,9 +40,17 @@ def encode(value: Any) -> Any:
         return [encode(item) for item in value]
     if isinstance(value, dict):
         return {key: encode(item) for key, item in value.items()}
-    if dataclasses.is_dataclass(value):
-        return {name: encode(getattr(value, name)) for name in value.__dataclass_fields__}
-    return str(value)
+    return encode(_opened(value))
+
+
+def compact_json(value: Any) -> str:
+    """Of `encode(value)`, in half the time, as it makes no copy."""
+    return json.dumps(value, separators=(",", ":"), default=_opened)
+
+
+def _opened(value: Any) -> Json | str:
+    names = getattr(value, "__dataclass_fields__", None)
+    return str(value) if names is None else {name: getattr(value, name) for name in names}
 
 
 def decode(kind: type[T], value: Any, *, strict: bool = True, path: KeyPath = ()) -> T:
@@ -80,7 +89,15 @@ def _decoder(kind: Any) -> _Decoder:
     options = options_of(kind)
     forms = [(option, _test_for(option), _builder(option)) for option in options]
 
+    # Where one option alone takes a list, or an object, there is nothing to choose.
+    takers = {own: [build for _, fits, build in forms if fits(own())] for own in (list, dict)}
+    only: dict[type, _Decoder] = {
+        container: builds[0] for container, builds in takers.items() if len(builds) == 1
+    }
+
     def decoded(value: Any, strict: bool, path: KeyPath) -> Any:
+        if sole := only.get(type(value)):
+            return sole(value, strict, path)
         fitting = [(option, build) for option, fits, build in forms if fits(value)]
         if len(fitting) > 1 and isinstance(value, dict):
             fitting = [(option, build) for option, build in fitting if option.kind == value.get("kind")]
@@ -117,13 +134,15 @@ def _record(kind: Any, value: Json, strict: bool, path: KeyPath) -> Any:
     if strict and not value.keys() <= known.keys():
         unknown = next(key for key in value if key not in known)
         raise ShapeError((*path, unknown), f"unknown key. {suggest(str(unknown), known)}")
-    if missing := [name for name in required_fields(kind) if name not in value]:
-        raise ShapeError(path, f'the key "{missing[0]}" is missing')
+    for name in required_fields(kind):
+        if name not in value:
+            raise ShapeError(path, f'the key "{name}" is missing')
     for key, item in value.items():
-        if key in known:
-            plain, decoded = known[key]
-            is_plain = type(item) in plain and (not item or type(item) is str or abs(item) <= MAX_NUMBER)
-            fields[key] = item if is_plain else decoded(item, strict, (*path, key))
+        if found := known.get(key):
+            own = type(item)
+            is_plain = own in found[0] and (not item or own is str or abs(item) <= MAX_NUMBER)
+            # Interned, a key finds its parameter by identity, and not by comparing it with each in turn.
+            fields[sys.intern(key)] = item if is_plain else found[1](item, strict, (*path, key))
     return kind(**fields)
 
 

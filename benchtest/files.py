@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -18,6 +19,7 @@ Content = str | bytes | Iterator[str]
 
 MAX_FILE_BYTES = 16 * 2**20
 MAX_NESTING = 64
+_CONTAINERS = frozenset((dict, list))
 # Editors add these to a name, and the Finder and Explorer then hide them.
 ADDED_SUFFIXES = (".txt", ".rtf")
 
@@ -154,13 +156,13 @@ def _json_slip(error: json.JSONDecodeError, source: str, first_line: int) -> str
 
 
 def check_nesting(value: Any, source: str) -> None:
-    level = [value]
+    level: Iterable[Any] = [value]
     for _ in range(MAX_NESTING + 1):
         # By identity, so that YAML's aliases cannot multiply the work.
-        containers = {id(item): item for item in level if isinstance(item, (dict, list))}.values()
+        containers = {id(item): item for item in level if type(item) in _CONTAINERS}.values()
         if not containers:
             return
-        level = [child for c in containers for child in (c.values() if isinstance(c, dict) else c)]
+        level = itertools.chain.from_iterable(c.values() if type(c) is dict else c for c in containers)
     raise too_deep(source)
 
 

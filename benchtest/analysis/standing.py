@@ -87,11 +87,11 @@ def standings_of(run: Run) -> tuple[Standing, ...]:
     return standings(run.cells, run.plan.settings.is_auto, run.plan.once) if run.method is None else ()
 
 
-def concluded(run: Run) -> Run:
-    """With what its cells give by today's rules. Another tool's run stays as it is."""
+def concluded(run: Run, found: Sequence[Standing] = ()) -> Run:
+    """With what its cells give by today's rules, if not `found` already. Another tool's stays as it is."""
     if run.method is not None:
         return run
-    found = standings_of(run)
+    found = found or standings_of(run)
     return replace(
         run, verdicts=tuple(s.verdict for s in found), effects=tuple(e for s in found for e in s.effects)
     )

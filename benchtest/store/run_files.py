@@ -56,8 +56,11 @@ def refuse_newer(data: object, source: object) -> None:
         raise InputError(f"{source} has format {version}, from a newer benchtest. Upgrade to open it.")
 
 
-def open_file(path: Path, journalled: Sequence[Cell] = ()) -> Run:
-    """Its verdicts are decided afresh, so that they agree with its tables whichever version stored it."""
+def open_file(path: Path, journalled: Sequence[Cell] = (), concludes: bool = True) -> Run:
+    """Its verdicts are decided afresh, so that they agree with its tables whichever version stored it.
+
+    That is slow for a long run, so a caller that does it anyway, or reads no verdict, may go without.
+    """
     if path.suffix == ".jsonl":
         return unversioned.from_lines(path)
     data = read_json(path, MAX_RUN_BYTES)
@@ -70,16 +73,19 @@ def open_file(path: Path, journalled: Sequence[Cell] = ()) -> Run:
         raise InputError(f"{path} is damaged: {error}. Restore it from a backup, or delete it.") from None
     cells = tuple({cell.id: cell for cell in (*run.cells, *journalled)}.values())
     run = replace(run, label=_tidied(run.label))
-    return concluded(replace(run, cells=cells)) if run.method is None else run
+    if run.method is not None:
+        return run
+    run = replace(run, cells=cells)
+    return concluded(run) if concludes else run
 
 
-def open_run(home: Home, run_id: str) -> Run:
+def open_run(home: Home, run_id: str, concludes: bool = True) -> Run:
     """A run of the data folder, to be read."""
     path = stored_path(home, run_id)
     # In this order, a run that finishes or folds its journal between the reads loses nothing.
     is_active = active_run_id(home) == run_id
     journalled = _read_journal(journal_path(home, run_id))
-    run = replace(open_file(path, journalled), id=run_id)
+    run = replace(open_file(path, journalled, concludes), id=run_id)
     if run.status == "running" and not is_active and active_run_id(home) != run_id:
         run = replace(run, status="interrupted")
     return run

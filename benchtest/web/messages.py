@@ -1,11 +1,10 @@
 """What a route is given, and what it answers."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from benchtest.codec import ShapeError, decode, encode
+from benchtest.codec import ShapeError, compact_json, decode
 from benchtest.errors import BusyError, InputError, NeedsKeyError, NotFoundError
 from benchtest.files import parse_json
 
@@ -56,7 +55,7 @@ def as_json(value: object, status: int = 200) -> Response:
     """What a route gives, unless that is a response already."""
     if isinstance(value, Response):
         return value
-    return Response(json.dumps(encode(value), separators=(",", ":")).encode(), status=status)
+    return Response(compact_json(value).encode(), status=status)
 
 
 def as_error(error: InputError | OSError) -> Response:

@@ -11,8 +11,7 @@ from pathlib import Path
 from benchtest.analysis.compare import Comparison, compare
 from benchtest.analysis.groups import curves, groups
 from benchtest.analysis.quality import quality
-from benchtest.analysis.solved import solved
-from benchtest.analysis.standing import standings_of
+from benchtest.analysis.standing import concluded, standings_of
 from benchtest.errors import InputError, NotFoundError
 from benchtest.findings.examine import with_findings
 from benchtest.findings.repro import WARNING, repro_files
@@ -27,10 +26,10 @@ from benchtest.records.kinds import kind_of
 from benchtest.records.machines import served_elsewhere
 from benchtest.records.metrics import METRICS, TIME_PARTS
 from benchtest.records.run import Cell, Run, latest_attempts
+from benchtest.reports.answers import answers
 from benchtest.reports.export import MEDIA_TYPES, export
-from benchtest.reports.quality_table import quality_tables, solved_tables
 from benchtest.reports.results import breakdown_table, cell_figures, cell_table, changes_table
-from benchtest.reports.sections import colours, sections_of, unsettled
+from benchtest.reports.sections import colours, sections_of, suite_tables, unsettled
 from benchtest.reports.standard import standard_tables
 from benchtest.reports.table import meaning, table_of
 from benchtest.sharing.datasets import against_others, list_datasets, open_dataset_run
@@ -56,19 +55,20 @@ def get_run(home: Home, request: Request) -> object:
 
 def get_view(home: Home, request: Request) -> object:
     """The run without its calls and questions, which are most of its size, and with its statistics."""
-    run = _open(home, request.params)
+    run = _open(home, request.params, concludes=False)
     standings = standings_of(run)
-    suites = quality(standings)
+    run = concluded(run, standings)
     return {
         "run": replace(run, cells=tuple(map(_light, run.cells))),
         "counted": [cell.id for s in standings for entry in s.ranking.entries for cell in entry.counted],
         "failed": [c.id for c in latest_attempts(run.cells) if c.status == "error" or is_void(c)],
         "groups": [group for standing in standings for group in groups(standing)],
         "curves": [curve for standing in standings for curve in curves(standing)],
-        "quality": suites,
+        "quality": quality(standings),
         "standard_tables": standard_tables(run, standings),
+        "answers": answers(run, standings),
         "sections": sections_of(run, standings),
-        "suite_tables": [*(quality_tables(suites) if suites else ()), *solved_tables(solved(standings))],
+        "suite_tables": suite_tables(standings),
         "cell_table": cell_table(run.cells, colours(run)),
         "unsettled": unsettled(run),
         "cautions": served_elsewhere(run),
@@ -82,7 +82,7 @@ def get_others(home: Home, request: Request) -> object:
 
 
 def get_cell(home: Home, request: Request) -> Cell:
-    run, cell_id = _open(home, request.params[:-1]), request.params[-1]
+    run, cell_id = _open(home, request.params[:-1], concludes=False), request.params[-1]
     if (cell := next((cell for cell in run.cells if cell.id == cell_id), None)) is None:
         raise NotFoundError(f'Run {run.id} has no cell "{cell_id}". Choose one from its table.')
     return cell
@@ -167,9 +167,9 @@ def get_datasets(home: Home, request: Request) -> object:
     return {"datasets": list_datasets(home), "flags": dict(FLAGS)}
 
 
-def _open(home: Home, names: tuple[str, ...]) -> Run:
+def _open(home: Home, names: tuple[str, ...], concludes: bool = True) -> Run:
     """A run's id; or a dataset's source and name, and then the id."""
-    return open_run(home, *names) if len(names) == 1 else open_dataset_run(home, *names)
+    return open_run(home, names[0], concludes) if len(names) == 1 else open_dataset_run(home, *names)
 
 
 def _replayed(home: Home | None, cells: Iterable[Cell]) -> list[Replayed]:
