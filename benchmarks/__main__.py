@@ -19,6 +19,7 @@ DEFAULT = (
     "overhead",
     "llama",
     "startup",
+    "opening",
     "agents",
     "memory",
     "scaling",

@@ -1,58 +1,75 @@
-"""delay and CPU that the meter adds, against a bare byte-copying proxy (medians of 7, interleaved)"""
+"""delay and CPU that the meter adds with energy sampled, against a bare byte-copying proxy (medians of 5)"""
 
 from __future__ import annotations
 
-import contextlib
+import collections
+import itertools
 import json
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from benchmarks.support import Figure
+from benchmarks.support import Figure, energy_counter
 from benchtest.chat.http import READ_BYTES, exchange
+from benchtest.chat.protocols.base import WireProtocol
+from benchtest.chat.protocols.route import PROTOCOLS
 from benchtest.machine.child import Child
 from benchtest.tasks.prose import prose
 from benchtest.tools.selfcheck import paced_server, truths
 from tests.support.system import ROOT
 
-ROUNDS = 7
+ROUNDS = 5
 TOKENS_AT_RATE = {100: 300, 1000: 2000}
+WAYS = ("direct", "bare", "meter")
+
+
+class Sample(NamedTuple):
+    request_s: float
+    """On its way to the server, connecting included."""
+    reply_s: float
+    """The first token's way back."""
+    cpu_s: float
+    """The proxy's, for each token."""
 
 
 def measure() -> Iterator[Figure]:
-    for tps, tokens in TOKENS_AT_RATE.items():
-        with contextlib.ExitStack() as stack:
-            url, model = stack.enter_context(paced_server(tps)), "plain"
-            proxies = {kind: stack.enter_context(_proxy(kind, url, model)) for kind in ("bare", "meter")}
-            urls = {"direct": url, **{kind: _line(child) for kind, child in proxies.items()}}
-            samples: dict[str, list[tuple[float, float, float]]] = {kind: [] for kind in urls}
-            for _ in range(ROUNDS):
-                for kind, through in urls.items():
-                    before_s = _cpu_s(proxies.get(kind))
-                    times_s = _delays_s(through, url, model, tokens)
-                    samples[kind].append((*times_s, _cpu_s(proxies.get(kind)) - before_s))
+    with energy_counter():
+        at_rate = {tps: _samples(tps, tokens) for tps, tokens in TOKENS_AT_RATE.items()}
+    for name in PROTOCOLS:
+        # A delay is one sample a request, and does not depend on the rate, so it is taken over both.
         direct, bare, meter = (
-            [statistics.median(column) for column in zip(*rows, strict=True)] for rows in samples.values()
+            _median([sample for samples in at_rate.values() for sample in samples[name, way]]) for way in WAYS
         )
         for at, what in enumerate(("request", "reply")):
             added_ms, bare_ms = (1000 * (side[at] - direct[at]) for side in (meter, bare))
-            yield Figure(
-                f"delay of the {what} at {tps} tok/s",
-                f"{added_ms:+.2f} ms (bare {bare_ms:+.2f} ms)",
-                "1 ms",
-                added_ms <= 1,
-            )
-        ratio = meter[2] / bare[2]
-        measured = (
-            f"{1e6 * meter[2] / tokens:.0f} µs a token against {1e6 * bare[2] / tokens:.0f}: {ratio:.2f}×"
-        )
-        yield Figure(f"CPU at {tps} tok/s", measured, "1.5×", ratio <= 1.5)
+            measured = f"{added_ms:+.2f} ms (bare {bare_ms:+.2f} ms)"
+            yield Figure(f"{name}, delay of the {what}", measured, "1 ms", added_ms <= 1)
+        for tps, samples in at_rate.items():
+            bare_s, meter_s = (_median(samples[name, way]).cpu_s for way in WAYS[1:])
+            measured = f"{1e6 * meter_s:.0f} µs a token against {1e6 * bare_s:.0f}: {meter_s / bare_s:.2f}×"
+            yield Figure(f"{name}, CPU at {tps} tok/s", measured, "1.5×", meter_s <= 1.5 * bare_s)
 
 
-def _proxy(kind: str, url: str, model: str) -> Child:
-    argv = [sys.executable, "-m", "benchmarks.proxies", kind, url, model]
+def _samples(tps: int, tokens: int) -> dict[tuple[str, str], list[Sample]]:
+    """By protocol and way."""
+    samples = collections.defaultdict(list)
+    with paced_server(tps) as url, _proxy("bare", url) as bare, _proxy("meter", url) as meter:
+        ways = [(url, None, 1), *((_line(proxy), proxy, tokens) for proxy in (bare, meter))]
+        for _, protocol in itertools.product(range(ROUNDS), PROTOCOLS.values()):
+            for name, way in zip(WAYS, ways, strict=True):
+                samples[protocol.name, name].append(_sample(protocol, url, *way))
+    return samples
+
+
+def _median(samples: list[Sample]) -> Sample:
+    return Sample(*map(statistics.median, zip(*samples, strict=True)))
+
+
+def _proxy(kind: str, url: str) -> Child:
+    argv = [sys.executable, "-m", "benchmarks.proxies", kind, url]
     return Child(argv, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
@@ -70,14 +87,17 @@ def _cpu_s(child: Child | None) -> float:
     return float(_line(child))
 
 
-def _delays_s(through: str, url: str, model: str, tokens: int) -> tuple[float, float]:
-    """The request's time on its way to the server, connecting included, and the first token's way back."""
-    messages = [{"role": "user", "content": prose("overhead", 2000)}]
-    body = json.dumps({"model": model, "stream": True, "max_tokens": tokens, "messages": messages}).encode()
+def _sample(protocol: WireProtocol, url: str, through: str, proxy: Child | None, tokens: int) -> Sample:
+    turns = [{"role": "user", "content": prose("overhead", 2000)}]
+    request = {"model": "plain", "stream": True, protocol.limit_keys[0]: tokens, protocol.turns_key: turns}
+    body, before_s = json.dumps(request).encode(), _cpu_s(proxy)
     started = time.perf_counter()
-    with exchange(f"{through}/chat/completions", body) as call:
-        assert b'"content"' in call.response.read1(READ_BYTES)
+    with exchange(through + protocol.path, body) as call:
+        assert call.response.read1(READ_BYTES) and call.response.status == 200
         arrived = time.perf_counter()
         call.response.read()
-    truth = truths(url)[-1]
-    return truth.first_token_at - truth.ttft_s - started, arrived - truth.first_token_at
+    cpu_s, truth = _cpu_s(proxy) - before_s, truths(url)[-1]
+    assert 0 < arrived - truth.first_token_at < truth.ttft_s
+    return Sample(
+        truth.first_token_at - truth.ttft_s - started, arrived - truth.first_token_at, cpu_s / tokens
+    )

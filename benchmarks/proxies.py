@@ -1,15 +1,23 @@
-"""`python -m benchmarks.proxies meter|bare URL MODEL` prints its URL, and its CPU time on each newline."""
+"""`python -m benchmarks.proxies meter|bare URL` prints its URL, and its CPU time on each newline.
+
+The meter's includes that of the processes that sample energy.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import os
 import socket
 import sys
 import threading
 import time
+from pathlib import Path
 from urllib.parse import urlsplit
 
-from benchtest.chat.target import Target
+from benchtest.chat.target import Quirks, Target
+from benchtest.machine.energy.gauge import Gauge, Reading
+from benchtest.machine.probes import this_system
+from benchtest.machine.usage import tree
 from benchtest.meter.proxy import Meter
 from benchtest.meter.request import RequestPolicy
 from benchtest.records.plan import Settings
@@ -36,9 +44,24 @@ def _bare(url: str) -> str:
     return f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
 
 
+def _meter(url: str) -> str:
+    target = Target(url, "plain", quirks=Quirks(also_speaks=("messages", "responses")))
+    return Meter(target, RequestPolicy(Settings(), 2**20, salt="bench")).target.base_url
+
+
+def _cpu_s(pid: int) -> float:
+    """Linux's usual count moves in steps of 10 ms."""
+    if (exact := Path(f"/proc/{pid}/schedstat")).exists():
+        return int(exact.read_text().split()[0]) / 1e9
+    return this_system().usage(pid).cpu_s
+
+
 if __name__ == "__main__":
-    kind, url, model = sys.argv[1:]
-    policy = RequestPolicy(Settings(), 2**20, salt="bench")
-    print(_bare(url) if kind == "bare" else Meter(Target(url, model), policy).target.base_url, flush=True)
+    kind, url = sys.argv[1:]
+    if kind == "meter":
+        gauge = Gauge()
+        assert any(isinstance(reading, Reading) for reading in gauge.read()), "no energy is sampled"
+    samplers = tree([os.getpid()], this_system()) - {os.getpid()}
+    print(_meter(url) if kind == "meter" else _bare(url), flush=True)
     for _ in sys.stdin:
-        print(time.process_time(), flush=True)
+        print(time.process_time() + sum(map(_cpu_s, samplers)), flush=True)

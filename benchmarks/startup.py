@@ -20,7 +20,7 @@ def measure() -> Iterator[Figure]:
     with scratch_home() as home:
         rows = [(_time_s(peer), _time_s((*BENCHTEST, "--help")), _first_page_s(home)) for _ in range(ROUNDS)]
     peer_s, help_s, page_s = (statistics.median(column) for column in zip(*rows, strict=True))
-    for what, ours_s, limit in (("--help", help_s, 0.5), ("launch to first page", page_s, 1)):
+    for what, ours_s, limit in (("--help", help_s, 0.29), ("launch to first page", page_s, 0.64)):
         measured = f"{1000 * ours_s:.0f} ms against {1000 * peer_s:.0f} ms: {ours_s / peer_s:.2f}×"
         yield Figure(what, measured, f"{limit}×", ours_s <= limit * peer_s)
 

@@ -13,6 +13,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 from benchtest.chat.http import fetch
 from benchtest.codec import Json, decode
@@ -21,6 +22,7 @@ from benchtest.machine.child import Child
 from benchtest.records.run import Run
 from benchtest.store.run_files import active_run_id, load_run
 from benchtest.tasks.prose import prose
+from tests.support.counters import build_counters
 from tests.support.system import REAL_CACHE, ROOT
 
 BENCHTEST = (sys.executable, "-m", "benchtest")
@@ -59,6 +61,16 @@ def scratch_home() -> Iterator[Home]:
         (home.tasks / TASK / "prompt.md").write_text(prose(TASK, 2000) + "\n\nWrite a long story about them.")
         (home.tasks / TASK / "task.json").write_text('{"artifact": "note.md"}')
         yield home
+
+
+@contextlib.contextmanager
+def energy_counter() -> Iterator[None]:
+    """On Linux, processes that start within it sample a stand-in for NVIDIA's. A Mac has counters."""
+    if not shutil.which("cc"):
+        raise UnavailableError("the stand-in for an energy counter needs a C compiler")
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, LD_LIBRARY_PATH=folder):
+        build_counters(Path(folder))
+        yield
 
 
 def environment(home: Home) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import csv
-import subprocess
 import sys
 import time
 from dataclasses import replace
@@ -15,6 +14,7 @@ from benchtest.cancel import Cancel
 from benchtest.machine.energy.gauge import Gauge
 from benchtest.machine.facts import Energy
 from benchtest.records.metrics import METRICS
+from tests.support.counters import build_counters
 from tests.support.dashboard import configure, fake
 from tests.support.runs import make_cell, make_works, suite_cell
 
@@ -23,11 +23,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="a Mac has counter
 
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
-    path = tmp_path_factory.mktemp("counters") / "libnvidia-ml.so.1"
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", "-o", path, Path(__file__).with_name("counters.c"), "-lm"], check=True
-    )
-    return str(path)
+    return str(build_counters(tmp_path_factory.mktemp("counters")))
 
 
 def measured(*counters, during=lambda: None):
