@@ -104,7 +104,7 @@ def _show_result(run: Run) -> None:
     for chart in (
         chart for section in sections for chart in (*section.charts, *section.effect_charts) if chart.spans
     ):
-        show("\n".join((f"\n{chart.title}", *text_lines(chart))))
+        show("\n" + wrapped(chart.title, *text_lines(chart)))
     for table in standard_tables(run, standings):
         show_table(table)
     for depth, text in answer_lines(answers(run, standings)):  # last, to be left on the screen

@@ -8,7 +8,7 @@ import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from benchtest.codec import encode
@@ -71,4 +71,25 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def show_table(shown: Table) -> None:
-    show(f"\n{shown.title}. {shown.note}".rstrip(". ") + f"\n{table(shown.header, shown.lines)}")
+    text, columns = table(shown.header, shown.lines), shutil.get_terminal_size().columns
+    if sys.stdout.isatty() and max(map(len, text.split("\n"))) > columns:
+        text = "\n".join(_in_parts(shown, columns))
+    show("\n" + wrapped(f"{shown.title}. {shown.note}".rstrip(". ")) + f"\n{text}")
+
+
+def _in_parts(shown: Table, most_chars: int) -> Iterator[str]:
+    """As many columns at a time as fit, with the rows numbered, and then the columns of sentences."""
+    numbers = ["#", *(str(number) for number in range(1, len(shown.rows) + 1))]
+    parts, sentences = [[numbers]], []
+    for column, *texts in zip(shown.columns, *shown.lines, strict=True):
+        if column.look in ("notes", "prose"):
+            sentences += [f"{column.label} {n}: {text}" for n, text in enumerate(texts, 1) if text]
+            continue
+        own = [column.label, *texts]
+        if len(parts[-1]) > 1 and sum(max(map(len, c)) + 2 for c in (*parts[-1], own)) - 2 > most_chars:
+            parts.append([numbers])
+        parts[-1].append(own)
+    for part in parts:
+        header, *rows = zip(*part, strict=True)
+        yield table(header, rows)
+    yield from map(wrapped, sentences)

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from benchtest import units
+from benchtest.analysis.names import model_tails
 from benchtest.cancel import Cancel
 from benchtest.chat.reply import Reply
 from benchtest.chat.target import Json
@@ -122,7 +123,8 @@ class Runner:
             shutil.rmtree(self._home.cell_dir(self._run_id, scheduled.id), ignore_errors=True)
             if cell is None or self.stop.is_set:
                 raise StoppedError
-            self._report(cell)
+            if cell.status == "done":  # a failure is told once, as a warning that the run keeps
+                self._report(cell)
             return cell
 
         sizing = size(self._prepared, budget_s, attempt)
@@ -276,7 +278,8 @@ class Runner:
             earlier=self.recorder.run.cells,
         )
         self._events.update(phase="running")
-        names = (cell.framework, cell.model, cell.harness, cell.task)
+        model = model_tails(spec.model_id for spec in self._prepared.servers)[cell.model]
+        names = (cell.framework, model, cell.harness, cell.task)
         self._events.narrate("info", "Quick measurement: " * (not cell.repeat) + " · ".join(names))
         harness, hidden = self._prepared.harnesses[cell.harness], self._prepared.task_paths
         judge = self._ask_judge if self._prepared.plan.judge else None

@@ -70,10 +70,11 @@ def answer_lines(found: Sequence[Answer]) -> Iterator[tuple[int, str]]:
 def _merged(standings: Sequence[Standing], tell: Callable[[Standing], Iterable[Point]]) -> list[Point]:
     """What holds for several tasks is said once."""
     said = grouped(((p, s.verdict.task) for s in standings for p in tell(s)), lambda pair: pair[0])
-    return [
+    points = (
         point if len(own) == len(standings) else replace(point, tasks=listed([task for _, task in own]))
         for point, own in said.items()
-    ]
+    )
+    return sorted(points, key=lambda point: bool(point.command))
 
 
 def _verdict(standing: Standing) -> Point:
@@ -125,7 +126,7 @@ def _profile(standing: Standing, entry: Entry) -> str | None:
         for metric, wording in ((PP, "reads prompts at {} tok/s"), (TGS, "writes at {} tok/s"))
         if metric.name in figures and not figures[metric.name].is_thin
     ]
-    rates += [f"held {figures[MEMORY.name].text}"] if MEMORY.name in figures else []
+    rates += [f"holds {figures[MEMORY.name].text}"] if MEMORY.name in figures else []
     if spent:
         return f"{entry.name} spent {listed(spent)}." + f" It {listed(rates)}." * bool(rates)
     return f"{entry.name} {listed(rates)}." if rates else None
@@ -146,7 +147,7 @@ def _findings(entries: Sequence[Entry]) -> Iterator[str]:
         losses = listed(
             [f"{entry.name} lost {units.duration(t.cost_s)}" for entry, t in own], most=_MOST_TOLD
         )
-        yield f"To {kind_named(name).label}, {losses}. {kind_named(name).next_step}"
+        yield f"{losses} to {kind_named(name).label}. {kind_named(name).next_step}"
 
 
 def _failures(entries: Sequence[Entry]) -> Iterator[str]:
@@ -166,11 +167,13 @@ def _what_to_run(run: Run, standing: Standing) -> Iterator[Point]:
     recipe, setup = best.deliveries[0].recipe, _setup(standing, best)
     if level:
         others = listed([entry.name for entry in level], rest="others")
-        text = f"{setup}, or {others}: {'they are level' if verdict.tied else 'no gap is shown yet'}."
+        text = f"{setup}. " + (
+            f"It is level with {others}." if verdict.tied else f"No gap to {others} is shown yet."
+        )
     elif verdict.confirmed:
         text = f"{setup}."
     else:
-        text = f"{setup}, {'though its lead is not confirmed' if ranking.duels else 'which had no rival'}."
+        text = f"{setup}. {'Its lead is not confirmed' if ranking.duels else 'It had no rival'}."
     yield Point(text)
 
     settings = (f"{name}={shlex.quote(value)}" for name, value in recipe.environment.items())

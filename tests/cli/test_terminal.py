@@ -102,8 +102,13 @@ def test_run_alone_proposes_the_first_clicks_plan_and_ends_in_four_answers(windo
     window.tmux("send-keys", "n", "Enter")
     window.shows("^declined 0")
     assert not cli.json("runs")
+    window.tmux("resize-window", "-x", 60, "-y", 30)
     window.type("run --budget 0.1", after="; echo status $?")
     window.shows(r"6\.00\s+s\.\nRun it")
     window.tmux("send-keys", "Enter")
     text = window.shows("^status 0")
     assert re.findall("^Wh.*", text, re.MULTILINE) == ["Who won", "What mattered", "Why", "What to run"]
+    result = window.shows("^status 0", "-J").partition("Results: ")[2]
+    assert re.search(r"^# +Verdict .*\n1 .*quick.*\n2 .*slow.*\n# ", result, re.MULTILINE)
+    before_commands = result.partition("benchtest started")[0]
+    assert max(len(line.rstrip()) for line in before_commands.split("\n")) <= 60

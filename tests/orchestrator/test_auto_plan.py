@@ -131,6 +131,7 @@ def test_a_server_that_refuses_tools_gives_nobody_a_walkover(home, cli):
             "run", "--auto", "--budget", 0.2, "--endpoint", server.url, "--model", "able", "--model", "plain"
         )
     assert {(cell["task"], cell["status"]) for cell in run["cells"]} == {("speed", "done")}
+    assert "does not support tools" in run["warnings"][-1]
 
 
 def test_when_every_server_fails_the_cells_say_why(install, cli):

@@ -40,7 +40,7 @@ def test_what_is_not_settled_is_not_recommended_as_if_it_were():
     assert (
         "not confirmed" in lead["What to run"][0].text and "automatic repeats" in lead["Who won"][0].notes[-1]
     )
-    assert tie["What to run"][0].text.endswith("they are level.")
+    assert tie["What to run"][0].text.endswith("It is level with b.")
     assert "no rival" in alone["What to run"][0].text and "needs a rival" in alone["Who won"][0].notes[-1]
 
 
@@ -61,7 +61,7 @@ def test_what_holds_for_every_task_is_said_once_and_the_rest_names_its_task():
         ("", "Only the framework varied.")
     ]
     served = [(point.tasks, point.text.split()[3]) for point in found["What to run"] if "Serve" in point.text]
-    assert served == [("tetris", "a,"), ("speed", "b,")]
+    assert served == [("tetris", "a,"), ("speed", "b.")]
 
 
 def test_effects_are_what_mattered():

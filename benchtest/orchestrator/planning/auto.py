@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from benchtest import units
+from benchtest.analysis.names import model_tails
 from benchtest.codec import Json, ShapeError, encode
 from benchtest.records.plan import Plan
 from benchtest.records.servers import ServerSpec
@@ -37,7 +38,8 @@ def check_plan(plan: Plan) -> None:
 
 
 def outline(plan: Plan, specs: Sequence[ServerSpec]) -> str:
-    by_model = grouped(specs, lambda spec: spec.model_id).items()
+    tails = model_tails(spec.model_id for spec in specs)
+    by_model = grouped(specs, lambda spec: tails[spec.model_id]).items()
     fields = [f"{model} on {listed([s.name for s in own], most=len(own))}" for model, own in by_model]
     return (
         f"{'Compares' if len(specs) > 1 else 'Measures'} {', and '.join(fields)}. A quick measurement comes "

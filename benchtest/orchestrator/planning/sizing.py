@@ -90,10 +90,11 @@ Attempt = Callable[[ScheduledCell], Cell]
 def size(prepared: Prepared, budget_s: float, attempt: Attempt) -> Sizing:
     """`attempt` runs a cell without recording it."""
     ends_at, home = time.monotonic() + budget_s, prepared.inventory.home
-    speeds, errors, replays = _measure(prepared, budget_s, attempt)
+    warnings: list[str] = []
+    speeds, replays = _measure(prepared, budget_s, attempt, warnings)
     left_s = max(0, ends_at - time.monotonic())
-    # With none left, the run keeps them all: their cells then hold the causes, and can be run again.
-    warnings = [f"{s.name} is left out, as it failed: {error}" for s, error in errors.items() if speeds]
+    if not speeds:  # the run then keeps them all: their cells hold the causes, and can be run again
+        warnings.clear()
     warnings += _drop_slowest(speeds, left_s)
 
     builds = (
@@ -133,19 +134,19 @@ def choose(speeds: list[Speed], left_s: float, replays: bool) -> Work:
 
 
 def _measure(
-    prepared: Prepared, budget_s: float, attempt: Attempt
-) -> tuple[dict[ServerSpec, Speed], dict[ServerSpec, str], bool]:
-    """The speeds, the failures, and whether every server that has a speed can replay the session."""
+    prepared: Prepared, budget_s: float, attempt: Attempt, warnings: list[str]
+) -> tuple[dict[ServerSpec, Speed], bool]:
+    """The speeds of the servers that work, and whether they can all replay the session."""
     cells = {(cell.server, cell.task.info.id): cell for cell in prepared.cells}
-    speeds, errors, replays = {}, {}, True
+    speeds, replays = {}, True
     for server in prepared.servers:
         if skipped := cells[server, SWEEP].skipped:
-            errors[server] = skipped
+            warnings.append(f"{server.name} is left out: {skipped}")
             continue
         began = time.monotonic()
         sweep = attempt(cells[server, SWEEP])
         if sweep.status != "done" or not (sweep.wall_s and sweep.output_tokens):
-            errors[server] = sweep.error or "it wrote nothing."
+            warnings.append(f"{server.name} is left out: {sweep.error or 'it wrote nothing.'}")
             continue
         # A server that does not stream has no rates, so its reading is charged to its writing.
         rates = (
@@ -159,9 +160,14 @@ def _measure(
         if replays:
             session = attempt(cells[server, SESSION])
             replays = session.status == "done" and "same_work_s" not in session.unmeasured
-            if replays and session.pp:  # of a longer prompt, so less of it is the cost of any request
+            if not replays:
+                why = session.error or session.unmeasured.get("same_work_s")
+                warnings.append(
+                    f"The work is a speed sweep, as {server.name} could not replay an agent: {why}"
+                )
+            elif session.pp:  # of a longer prompt, so less of it is the cost of any request
                 speeds[server] = replace(speeds[server], read_tps=session.pp)
-    return speeds, errors, replays and bool(speeds)
+    return speeds, replays and bool(speeds)
 
 
 def _drop_slowest(speeds: dict[ServerSpec, Speed], left_s: float) -> Iterator[str]:
