@@ -18,7 +18,7 @@ from benchtest.records.flags import voided
 from benchtest.records.kinds import Kind
 from benchtest.records.metrics import Metric
 from benchtest.records.run import Cell
-from benchtest.text import listed
+from benchtest.text import grouped, listed
 
 _FAILURES = MappingProxyType(
     {
@@ -152,15 +152,22 @@ def held_up(ranking: Ranking) -> str | None:
 
 
 def unranked(metric: Metric, entries: Sequence[Entry]) -> str:
-    subject = f"the {metric.title or metric.label + ' score'} of {_names(entries)}"
-    cells = [cell for entry in entries for cell in entry.deliveries]
+    """One's reason is never given for another."""
+    figure = metric.title or f"{metric.label} score"
+    by_reason = grouped(entries, lambda entry: _why_unranked(metric, entry))
+    return "; ".join(f"the {figure} of {_names(own)} {reason}" for reason, own in by_reason.items())
+
+
+def _why_unranked(metric: Metric, entry: Entry) -> str:
+    if figure := entry.figure(metric):
+        if figure.is_thin:
+            return "rests on too few of the tokens"
+        return f"is {figure.method}" if figure.method else "cannot be set beside the others'"
+    cells = entry.deliveries
     if labels := [label for cell in cells for label in voided(cell, *metric.voided_by)]:
-        return f"{subject} does not count ({_commonest(labels)})"
-    if figures := [figure for entry in entries if (figure := entry.figure(metric))]:
-        faults = ("rests on too few of the tokens" if f.is_thin else f"is {f.method}" for f in figures)
-        return f"{subject} {_commonest(faults)}"
+        return f"does not count ({_commonest(labels)})"
     causes = _commonest(cell.unmeasured[metric.name] for cell in cells if metric.name in cell.unmeasured)
-    return f"{subject} could not be measured" + f" ({causes})" * bool(causes)
+    return "could not be measured" + f" ({causes})" * bool(causes)
 
 
 def why_failed(cells: Iterable[Cell]) -> str:

@@ -3,30 +3,24 @@
 from __future__ import annotations
 
 import statistics
-import time
 from dataclasses import replace
 
-from benchtest.chat.stream import HANDED_OFF
 from benchtest.chat.target import Json
 from benchtest.findings.examine import with_findings
-from benchtest.frameworks.endpoint import KEY_STATUSES
 from benchtest.machine.facts import Conditions
 from benchtest.machine.watch import condition_flags
 from benchtest.meter.text import message_text
 from benchtest.meter.trace import TRACE_NAME
-from benchtest.orchestrator.diagnose import Diagnosis, diagnose_build
+from benchtest.orchestrator.diagnose import diagnose
 from benchtest.orchestrator.planning.prepare import Prepared
 from benchtest.orchestrator.planning.schedule import ScheduledCell
-from benchtest.orchestrator.session import KEPT_FAILING, STOPPED, TIMED_OUT, CellSession
+from benchtest.orchestrator.session import STOPPED, CellSession
 from benchtest.records.details import HarnessDetail
 from benchtest.records.figures import UNTIMED_LABEL, flags_of_calls, with_figures
 from benchtest.records.machines import remote_host
 from benchtest.records.plan import Endpoint
 from benchtest.records.run import Call, Cell, Recipe
 from benchtest.tasks.base import Outcome
-
-# A broken connection is noticed a moment before the process is known to be gone.
-_DEATH_NOTICE_S = 0.3
 
 
 def blank(prepared: Prepared, scheduled: ScheduledCell, attempt: int, of_server: Recipe) -> Cell:
@@ -98,7 +92,7 @@ def measured(cell: Cell, session: CellSession, outcome: Outcome, endpoint: Endpo
     cell = _examined(cell, session)
     if session.ended_by == STOPPED:
         return replace(cell, status="stopped")
-    if diagnosis := _diagnosis(cell, session, outcome):
+    if diagnosis := diagnose(cell, session, outcome):
         return replace(cell, status="error", failure=diagnosis[0], error=diagnosis[1])
     return cell
 
@@ -112,37 +106,6 @@ def _examined(cell: Cell, session: CellSession) -> Cell:
             "warning", "This cell's findings failed. Please report it with logs/bench.log."
         )
         return cell
-
-
-def _diagnosis(cell: Cell, session: CellSession, outcome: Outcome) -> Diagnosis | None:
-    server, calls = session.server, cell.calls
-    if any(call.error == HANDED_OFF for call in calls):
-        return "setup", f"{HANDED_OFF}, and run the cell again."
-    answered = [call for call in calls if call.finish_reason != "interrupted"]
-    if answered and answered[-1].http_status in KEY_STATUSES:
-        refusal = answered[-1].error
-        return "setup", f"the server refused the key: {refusal}. Mend that, and run the cell again."
-    if session.info.is_live and calls and not session.ended_by:  # the user has seen its failed calls
-        return None
-    gave_in = session.delivery and session.delivery.out_of_time and not session.delivery.artifact
-    if session.ended_by == TIMED_OUT or gave_in:
-        silence = "" if calls else ": the agent never sent a request"
-        return "timeout", f"timeout after {session.context.settings.cell_timeout_s:g}s{silence}"
-    if server.ours and calls and calls[-1].error and calls[-1].http_status in (None, 200):
-        time.sleep(_DEATH_NOTICE_S)
-    if (session.ended_by or any(call.error for call in calls)) and (death := server.died()):
-        return "server", f"the server died: {death}"
-    has_failed = outcome.failure or (session.delivery and not session.delivery.artifact)
-    if has_failed and session.meter.refusal:
-        return "setup", f"benchtest refused a request, which the server never saw: {session.meter.refusal}"
-    if outcome.failure:
-        return outcome.failure, outcome.error or outcome.failure
-    if session.delivery is None:
-        return None
-    gave_up = session.ended_by == KEPT_FAILING
-    return diagnose_build(
-        session.delivery, cell, session.meter.last_reply, session.context.ctx_tokens, gave_up
-    )
 
 
 def _traffic_flags(cell: Cell, session: CellSession) -> list[str]:

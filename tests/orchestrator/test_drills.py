@@ -31,7 +31,9 @@ def test_a_server_that_hangs_times_out_keeps_the_artifact_and_is_replaced(
 ):
     fakes(a=("--hang-on", 1, "--pids", tmp_path / "pids"))
     first, _ = run_plan(frameworks=["a"], harnesses=["raw", "rawplus"], settings=short_cap).cells
-    assert (first.status, first.failure, first.error) == ("error", "timeout", "timeout after 2s")
+    assert (first.status, first.failure) == ("error", "timeout")
+    assert first.error.startswith("timeout after 2s: the server fell silent in the middle of a reply")
+    assert "See the server's log" in first.error
     assert (home.root / first.artifact).read_text() == "half"
     assert first.qa.score > 0
     assert first.wall_s >= 2
@@ -40,11 +42,19 @@ def test_a_server_that_hangs_times_out_keeps_the_artifact_and_is_replaced(
     assert not any(map(is_alive, read_pids(tmp_path / "pids")))
 
 
-@pytest.mark.parametrize("step", [": keep-alive\n\n", "x", chunk(content="more ")])
-def test_a_server_that_trickles_for_ever_meets_the_cap(run_plan, short_cap, step):
+@pytest.mark.parametrize(
+    ("step", "cause"),
+    [
+        (": keep-alive\n\n", "sent no token"),
+        ("x", "sent no token"),
+        (chunk(content="more "), "was not finished"),
+    ],
+)
+def test_a_server_that_trickles_for_ever_meets_the_cap(run_plan, short_cap, step, cause):
     with ScriptedServer(lambda _: itertools.cycle([0.05, step]), says("A note.")) as server:
         first, second = run_plan(endpoints=[server.url], settings={**short_cap, "repeats": 2}).cells
-    assert (first.error, second.status) == ("timeout after 2s", "done")
+    assert (first.failure, second.status) == ("timeout", "done")
+    assert cause in first.error and "the time limit" in first.error
 
 
 def test_an_endless_line_fails_the_cell_without_waiting_for_the_cap(run_plan):
