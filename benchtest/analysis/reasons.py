@@ -20,6 +20,7 @@ from benchtest.records.metrics import Metric
 from benchtest.records.run import Cell
 from benchtest.text import grouped, listed
 
+_MOST_CAUSES = 3
 _FAILURES = MappingProxyType(
     {
         "start": "the server did not start",
@@ -126,9 +127,10 @@ class Wording:
         """Why none of `entries`, which are in order, is usable."""
         criteria, delivering = self._ranking.criteria, [entry for entry in entries if entry.deliveries]
         if not delivering:
-            return (
-                f"{_names(entries)} delivered nothing, as {why_failed(c for e in entries for c in e.counted)}"
-            )
+            by_cause = grouped(entries, lambda entry: why_failed(entry.counted))
+            if len(by_cause) > _MOST_CAUSES:
+                return f"{_names(entries)} delivered nothing, for the reasons in the table"
+            return "; ".join(f"{_names(own)} delivered nothing, as {why}" for why, own in by_cause.items())
         for metric in criteria:
             if scored := [(f.median, e) for e in delivering if metric.floor and (f := e.figure(metric))]:
                 best = max(scored, key=lambda pair: pair[0])[1]
@@ -181,7 +183,7 @@ def why_out(cell: Cell) -> str:
 
 
 def _commonest(texts: Iterable[str]) -> str:
-    return " or ".join(text for text, _ in Counter(sorted(texts)).most_common(3))
+    return " or ".join(text for text, _ in Counter(sorted(texts)).most_common(_MOST_CAUSES))
 
 
 def _names(entries: Sequence[Entry]) -> str:

@@ -12,6 +12,7 @@ from benchtest.chat.reply import Reply, is_overflow, is_tools_refusal
 from benchtest.chat.stream import HANDED_OFF
 from benchtest.findings.tool_calls import AS_TEXT, LOST
 from benchtest.frameworks.endpoint import KEY_STATUSES
+from benchtest.harnesses.agent import LOG_NAME
 from benchtest.orchestrator.session import KEPT_FAILING, TIMED_OUT, CellSession
 from benchtest.records.findings import kind_named
 from benchtest.records.run import Call, Cell, Failure
@@ -27,7 +28,7 @@ _NO_TOOLS = (
     "Try a model whose chat template has them, or aider or raw."
 )
 _LONGER = "Raise the time limit, or choose a smaller task or a faster model."
-_AGENTS_LOG = "The agent's own log, agent.log among the cell's files, may say why."
+_AGENTS_LOG = "The agent's own log may say why."
 _SERVERS_LOG = "See the server's log, and run the cell again."
 # For the failures that a task names itself.
 _NEXT_STEPS: Mapping[Failure, str] = MappingProxyType(
@@ -48,6 +49,19 @@ _SILENCE_S = 60
 
 def diagnose(cell: Cell, session: CellSession, outcome: Outcome) -> Diagnosis | None:
     """None for a sound cell. The text's first line has the cause and then the next step."""
+    if (found := _diagnosis(cell, session, outcome)) is None:
+        return None
+    (failure, text), context = found, session.context
+    logs = {
+        _SERVERS_LOG: cell.recipe.server_log,
+        _AGENTS_LOG: context.home.relative(context.cell_dir / LOG_NAME),
+    }
+    return failure, text + "".join(
+        f"\nThe log is {path}" for step, path in logs.items() if path and step in text
+    )
+
+
+def _diagnosis(cell: Cell, session: CellSession, outcome: Outcome) -> Diagnosis | None:
     server, calls = session.server, cell.calls
     if any(call.error == HANDED_OFF for call in calls):
         return "setup", f"{HANDED_OFF}, and run the cell again."

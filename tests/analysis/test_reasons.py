@@ -17,6 +17,15 @@ def test_failed_calls_are_blamed_only_where_one_failed():
     assert "calls that failed" in reason(error="HTTP 500")
 
 
+def test_two_that_failed_each_get_their_own_cause():
+    cells = [
+        make_cell(n, name, status="error", failure=name) for n, name in enumerate(("start", "timeout"), 1)
+    ]
+    reason = decide(cells)[0].reason
+    assert "start delivered nothing, as the server did not start" in reason
+    assert "timeout delivered nothing, as the time ran out" in reason
+
+
 def test_two_that_are_not_ranked_each_get_their_own_reason():
     estimated = speed_cell(2, "guessed", flags=("estimated",))
     untimed = speed_cell(3, "untimed", depths=())

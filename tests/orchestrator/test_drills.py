@@ -33,7 +33,7 @@ def test_a_server_that_hangs_times_out_keeps_the_artifact_and_is_replaced(
     first, _ = run_plan(frameworks=["a"], harnesses=["raw", "rawplus"], settings=short_cap).cells
     assert (first.status, first.failure) == ("error", "timeout")
     assert first.error.startswith("timeout after 2s: the server fell silent in the middle of a reply")
-    assert "See the server's log" in first.error
+    assert "See the server's log" in first.error and first.error.endswith(first.recipe.server_log)
     assert (home.root / first.artifact).read_text() == "half"
     assert first.qa.score > 0
     assert first.wall_s >= 2

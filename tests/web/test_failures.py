@@ -65,6 +65,15 @@ def test_a_start_shows_its_time_its_limit_and_its_log(dashboard, home):
     eventually(lambda: "\nloading" in dashboard.get(f"/api/text?path={served['log']}")["text"])
 
 
+def test_scoring_again_that_is_stopped_changes_no_score(dashboard, home):
+    configure(home, frameworks={"a": fake()})
+    run = run_of(dashboard)
+    configure(home, browser=None)
+    dashboard.post(f"/api/runs/{run['id']}/check")
+    dashboard.post("/api/stop")
+    assert dashboard.job_done()["stopped"] and dashboard.get(f"/api/runs/{run['id']}") == run
+
+
 def test_stop_ends_a_job_with_no_result(dashboard, home):
     configure(home, browser=None)
     upload = {"task": "hello", "name": "mine.html", "content": f"{HELLO}<script>for (;;);</script>"}

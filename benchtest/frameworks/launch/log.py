@@ -28,8 +28,14 @@ _TELLING = re.compile(
     r"|no such|no module|\bunknown\b|unrecogni[sz]ed|unsupported|invalid|denied|in use|cannot",
     re.IGNORECASE,
 )
-_NO_MEMORY = re.compile(
-    r"out of memory|memory runs out|insufficient memory|(failed to|cannot) allocate", re.IGNORECASE
+# Where a server's words show the next step.
+_NEXT_STEPS = (
+    (
+        r"out of memory|memory runs out|insufficient memory|(failed to|cannot) allocate",
+        "Choose a smaller model or a shorter context, or close other apps.",
+    ),
+    (r"corrupt|invalid magic|not within the file bounds", "Download the model again."),
+    (r"no module named", "Install the server again."),
 )
 # Lines that say that something failed, and not why.
 _EPILOGUE = re.compile(
@@ -91,8 +97,8 @@ class ServerLog:
         last = [line for line in lines[-1:] if not _NOISE.search(line)]
         chosen = list(dict.fromkeys(telling + last if telling else lines))[-TELLING_LINES:]
         said = f' Its log says: "{clipped(_complaint(telling), QUOTED_CHARS)}".' if telling else ""
-        if _NO_MEMORY.search(" ".join((event, *telling[-TELLING_LINES:]))):
-            next_step = "Choose a smaller model or a shorter context, or close other apps."
+        words = " ".join((event, *telling[-TELLING_LINES:])).lower()
+        next_step = next((step for sign, step in _NEXT_STEPS if re.search(sign, words)), next_step)
         source = f"From {self._name}:" if chosen else f"It wrote nothing to {self._name}."
         opening = f"{' '.join(hide(event, self._secrets).split()).rstrip('.')}.{said} {next_step}"
         return "\n  ".join([f"{opening}\n{source}", *(line.strip() for line in chosen)])
