@@ -17,6 +17,9 @@ from benchtest.option_values import option_text
 from benchtest.records.run import Cell, Recipe
 from benchtest.text import MOST_LISTED, grouped, listed
 
+# Two rounds can give an interval whose ends are a billion times apart.
+_WIDEST_TOLD = 1000
+
 
 def unfairness(ranking: Ranking) -> Iterator[str]:
     """Differences that the user did not choose, and lossy ones. The sentence is what gets quoted."""
@@ -40,9 +43,14 @@ def notes(ranking: Ranking, attempts: Sequence[Cell]) -> Iterator[str]:
     if (pair := ranking.closest) and pair.speed:
         if (bounds := pair.interval()) and pair.speed.estimate:
             ratio, low, high = map(units.times, (ratio_of(pair.speed.size), *bounds))
+            span = (
+                f"of {low} to {high}"
+                if bounds[1] <= _WIDEST_TOLD * bounds[0]
+                else "too wide to say anything,"
+            )
             yield (
                 f"Speed of {pair.first.name} over {pair.second.name}: {ratio}, with a "
-                f"{units.percent(1 - pair.alpha)} confidence interval of {low} to {high} "
+                f"{units.percent(1 - pair.alpha)} confidence interval {span} "
                 f"from {pair.speed.estimate.degrees + 1} paired rounds."
             )
         if any(entry.parts(speed).keys() - shared_parts(speed, pair.first, pair.second) for entry in entries):

@@ -127,7 +127,10 @@ def _by_timing(
         allowance = HIT_ALLOWANCE + turn.known_tokens / DOUBLING_DEPTH_TOKENS
         # On a processor, reading at 6,000 tokens deep can be six times slower than at the start.
         at = bisect.bisect(hits, turn.tokens, key=lambda pair: pair[0].tokens)
-        warm_s = max(usual_s, _pace_s(hits[max(0, at - NEARBY_HITS) : at]))
+        nearby = hits[max(0, at - NEARBY_HITS) : at]
+        # At worst the pace grows in step with the depth, which early in a session doubles in a few turns.
+        deeper = turn.tokens / statistics.fmean(t.tokens for t, _ in nearby) if nearby else 1
+        warm_s = max(usual_s, _pace_s(nearby) * deeper)
         could_be_hit = wait_s <= max(allowance * cold_s, HIT_ALLOWANCE * warm_s) * (
             turn.tokens - turn.cacheable_tokens
         )

@@ -11,9 +11,11 @@ from benchtest import units
 from benchtest.analysis.causes import time_split
 from benchtest.analysis.entry import Entry
 from benchtest.analysis.factors import Design
-from benchtest.analysis.findings import tallies
+from benchtest.analysis.findings import Tally, tallies
 from benchtest.analysis.names import harness_name
+from benchtest.analysis.ranking import Ranking
 from benchtest.analysis.standing import Standing
+from benchtest.analysis.stats import ratio_of
 from benchtest.option_values import options_text
 from benchtest.records.findings import kind_named
 from benchtest.records.metrics import MEMORY, PP, TGS
@@ -95,9 +97,17 @@ def _what_mattered(standing: Standing) -> Iterator[Point]:
         varied = listed([f"the {factor.title}" for factor in factors])
         yield Point(f"Too few contestants gave a result to tell {varied} apart.")
     elif factors:
-        yield Point(f"Only the {factors[0].title} varied.")
+        yield Point(f"Only the {factors[0].title} varied.{_widest_gap(standing.ranking)}")
     else:
         yield Point("Nothing varied, as there was one contestant.")
+
+
+def _widest_gap(ranking: Ranking) -> str:
+    gaps = {entry.name: abs(gap) for entry in ranking.usable if (gap := ranking.speed_gap(entry))}
+    if not gaps:
+        return ""
+    name = max(gaps, key=gaps.__getitem__)
+    return f" On speed, {ranking.entries[0].name} and {name} are {units.times(ratio_of(gaps[name]))} apart."
 
 
 def _why(standing: Standing) -> Iterator[Point]:
@@ -145,9 +155,14 @@ def _findings(entries: Sequence[Entry]) -> Iterator[str]:
     found.sort(key=lambda pair: -(pair[1].cost_s or 0))
     for name, own in grouped(found, lambda pair: pair[1].kind).items():
         losses = listed(
-            [f"{entry.name} lost {units.duration(t.cost_s)}" for entry, t in own], most=_MOST_TOLD
+            [f"{entry.name} lost {units.duration(t.cost_s)}{_how_often(entry, t)}" for entry, t in own],
+            most=_MOST_TOLD,
         )
         yield f"{losses} to {kind_named(name).label}. {kind_named(name).next_step}"
+
+
+def _how_often(entry: Entry, tally: Tally) -> str:
+    return f" in {len(tally.cells)}/{len(entry.counted)} repeats" * (len(tally.cells) < len(entry.counted))
 
 
 def _failures(entries: Sequence[Entry]) -> Iterator[str]:

@@ -28,6 +28,7 @@ SCHEMA = {
     "required": ["path"],
 }
 DEEPENING = [(0, 3), (1, 1.8), (2, 2.5), (3, 3.4), (4, 4.4), (5, 5.4), (6, 6.6), (7, 7.7), (8, 9), (10, 21)]
+SHALLOW_TOKENS = (765, 224, 128, 357, 566)
 REQUEST = {"tools": [{"type": "function", "function": {"name": "read", "parameters": SCHEMA}}]}
 
 
@@ -37,6 +38,12 @@ def talk(turns, system=SYSTEM):
         text = prose(random.Random(turn), 300)
         messages += [{"role": "assistant", "content": f"Step {turn}."}, {"role": "user", "content": text}]
     return messages
+
+
+def grown(sizes):
+    texts = [" ".join(prose(random.Random(size), size).split()[:size]) for size in sizes]
+    turns = [({"role": "assistant", "content": "Yes."}, {"role": "user", "content": text}) for text in texts]
+    return [message for turn in turns for message in turn][1:]
 
 
 def findings(*steps, pause_s=0, **recipe):
@@ -73,6 +80,8 @@ def test_a_miss_is_inferred_from_timing_and_says_so():
     [
         # Reading slows with depth, so at the first prompt's pace the last hit looks like a miss.
         [(talk(n, SYSTEM[:3000]), None, wait_s) for n, wait_s in DEEPENING],
+        # The tokens and waits of a real session on Ollama, whose pace tripled within 2,000 tokens.
+        [(grown(SHALLOW_TOKENS[: n + 1]), None, wait_s) for n, wait_s in enumerate((6.2, 2.6, 1.8, 5.3, 12))],
         [(talk(n), None, 0.6) for n in range(5)],  # a distant server's fixed wait
         [(talk(n), None, 1.5 if n else 0.1) for n in range(5)],  # the first prompt was already cached
         [(talk(n), (2000 + 300 * n) // 2048 * 2048 * (n > 1), 3) for n in range(9)],  # large blocks

@@ -24,7 +24,10 @@ def test_a_clear_win_has_all_four():
     found = told(rounds(5, omlx=100, mlxlm=50))
     assert list(found) == ["Who won", "What mattered", "Why", "What to run"]
     assert found["Who won"][0].outcome == "confirmed"
-    assert found["What mattered"][0].text == "Only the framework varied."
+    assert (
+        found["What mattered"][0].text
+        == "Only the framework varied. On speed, omlx and mlxlm are 1.91× apart."
+    )
     assert found["Why"][1].text.startswith("mlxlm spent 20.0 s decoding. It reads prompts at 500")
     setup, started, tune, agent = found["What to run"]
     assert setup.text == f"Serve {MODEL} with omlx, through raw."
@@ -57,9 +60,12 @@ def test_failures_and_failed_checks_are_the_why():
 
 def test_what_holds_for_every_task_is_said_once_and_the_rest_names_its_task():
     found = told([*rounds(1, a=90, b=50), speed_cell(3, "a", tgs=40), speed_cell(4, "b", tgs=80)])
-    assert [(point.tasks, point.text) for point in found["What mattered"]] == [
-        ("", "Only the framework varied.")
+    assert [point.tasks for point in found["What mattered"]] == ["tetris", "speed"]
+    assert [point.tasks for point in found["What to run"] if point.command == "serve --port 7001"] == [
+        "tetris",
+        "speed",
     ]
+    assert [point.tasks for point in told([make_cell(1), speed_cell(2, "omlx")])["What mattered"]] == [""]
     served = [(point.tasks, point.text.split()[3]) for point in found["What to run"] if "Serve" in point.text]
     assert served == [("tetris", "a,"), ("speed", "b.")]
 
@@ -77,3 +83,11 @@ def test_a_command_is_quoted_and_none_is_given_that_needs_the_runs_own_files():
 
     assert commands("serve", "~/my models/a;b") == ["serve ~/'my models/a;b'"]
     assert commands("serve", f"/data/work/{make_run([]).id}/server/config.json") == []
+
+
+def test_an_interval_from_two_wild_rounds_is_not_spelt_out():
+    rates = (("a", 1, 100), ("b", 1, 20), ("b", 2, 80), ("a", 2, 100))
+    cells = [
+        make_cell(n, name, repeat=r, calls=make_calls(tgs=tgs)) for n, (name, r, tgs) in enumerate(rates, 1)
+    ]
+    assert "too wide to say anything" in told(cells)["Who won"][0].notes[0]
