@@ -13,21 +13,21 @@ from benchtest.web.messages import Request
 @dataclass(frozen=True)
 class EndpointKey:
     url: str
-    key: str
-    """Empty to forget it."""
+    key: str | None = None
+    """Empty to forget it, and left out to ask only whether one is held."""
 
 
 def post_key(app: App, request: Request) -> object:
     """A key is held in memory for that one URL, and no route gives it back."""
     given = request.read(EndpointKey)
-    url, key = normalise_url(given.url), given.key.strip()
+    url, key = normalise_url(given.url), (given.key or "").strip()
     if not (key.isascii() and key.isprintable()):
         raise InputError("The key holds a character that no key has. Copy it again.")
     if key:
         app.bench.keys[url] = key
-    else:
+    elif given.key is not None:
         app.bench.keys.pop(url, None)
-    return {"held": bool(key)}
+    return {"url": url, "held": url in app.bench.keys}
 
 
 def post_models(app: App, request: Request) -> object:
