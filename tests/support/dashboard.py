@@ -160,3 +160,19 @@ def visit(page, dashboard, place):
     page.goto(f"{dashboard.url}#{place}")
     expect(page.locator("h1")).to_be_visible()
     expect(page.locator("main p.pulse")).to_have_count(0)
+
+
+def open_folds(page):
+    """And those that they hold, which are made only then."""
+    while page.locator("details:not([open])").count():
+        page.evaluate(
+            """() => Promise.all([...document.querySelectorAll("details:not([open])")].map(
+              (node) => new Promise((done) => Object.assign(node, {open: true, ontoggle: done}))))"""
+        )
+    expect(page.locator("main p.pulse")).to_have_count(0)
+
+
+def go_to(page, name):
+    """By the page's own navigation, with no reload."""
+    page.get_by_role("navigation", name="Main").get_by_role("link", name=name).click()
+    expect(page.locator("h1")).to_be_visible()

@@ -12,7 +12,7 @@ from benchtest import units
 from benchtest.records.details import BuildDetail, QuestionResult, SuiteDetail
 from benchtest.records.run import Check, Works
 from benchtest.sharing.share import share
-from tests.support.dashboard import HELLO, configure, fake, press, visit
+from tests.support.dashboard import HELLO, configure, fake, open_folds, press, visit
 from tests.support.runs import big_run, make_calls, make_cell, make_run, speed_cell, store_run, suite_cell
 from tests.support.scripted import ScriptedServer, says
 
@@ -150,7 +150,7 @@ def test_markup_from_models_and_contributors_stays_text(page, dashboard, home):
     cells = (f"/runs/r/cells/c00{number}" for number in (1, 2, 3))
     for place in ("/runs", "/runs/r", *cells, "/runs/r/questions", "/runs/r/artifacts/c001", "/datasets"):
         visit(page, dashboard, place)
-        page.evaluate("document.querySelectorAll('details').forEach((node) => (node.open = true))")
+        open_folds(page)
         expect(page.locator("main")).to_contain_text(MARKUP)
         assert page.locator("main img, #planted").count() == 0, place
 
