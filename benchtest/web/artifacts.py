@@ -23,6 +23,7 @@ _TYPES = {
 }
 # A built page may do anything with what it holds, and load nothing from any other origin.
 _POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; form-action 'self'"
+_SCRIPTS = ("report_overflow.js", "own_storage.js")
 _START_BYTES = 2**16
 _DOCTYPE = re.compile(rb"(?is)(?:\xef\xbb\xbf)?(?:(?:\s|<!--(?:(?!-->).)*-->|<\?[^>]*>)*<!doctype[^>]*>)?")
 
@@ -48,7 +49,7 @@ class ArtifactHandler(Handler):
             size = os.fstat(file.fileno()).st_size
             start = file.read(_START_BYTES)
             is_shown = is_page and "text/html" in self.headers.get("Accept", "")
-            sent = _with_own_storage(start) if is_shown else start
+            sent = _with_scripts(start) if is_shown else start
             headers = {
                 "Content-Length": str(size + len(sent) - len(start)),
                 "Content-Security-Policy": policy,
@@ -58,9 +59,9 @@ class ArtifactHandler(Handler):
             shutil.copyfileobj(file, self.wfile)
 
 
-def _with_own_storage(start: bytes) -> bytes:
+def _with_scripts(start: bytes) -> bytes:
     """After the doctype, since anything before it would change how the page is laid out."""
-    script = Path(__file__).with_name("own_storage.js").read_bytes()
+    script = b"".join(Path(__file__).with_name(name).read_bytes() for name in _SCRIPTS)
     at = found.end() if (found := _DOCTYPE.match(start)) else 0
     return b"%s<script>%s</script>%s" % (start[:at], script, start[at:])
 

@@ -51,7 +51,10 @@ def test_no_set_up_or_live_view_has_a_serious_fault_or_overflows(page, dashboard
     views.install_servers(home, "--hang-on", 1)
     row = {"stream": "steady", "true_tgs": 50, "tgs_error_percent": 0.1, "ttft_error_ms": 1, "passed": True}
     # The real self-check takes half a minute.
-    page.route("**/api/job", lambda route: route.fulfill(json={"kind": "selfcheck", "state": "done", "result": [row]}))
+    page.route(
+        "**/api/job",
+        lambda route: route.fulfill(json={"kind": "selfcheck", "state": "done", "result": [row]}),
+    )
     for place in reversed(views.SET_UP):
         visit(page, dashboard, place)
         if place == "/system/tools":

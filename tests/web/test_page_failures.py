@@ -81,7 +81,9 @@ def test_a_files_score_names_it_and_stands_under_no_other(page, dashboard, home)
     scores = page.get_by_role("heading", name=re.compile("^QA"))
 
     def choose(name):
-        page.get_by_label("File").set_input_files({"name": name, "mimeType": "text/html", "buffer": HELLO.encode()})
+        page.get_by_label("File").set_input_files(
+            {"name": name, "mimeType": "text/html", "buffer": HELLO.encode()}
+        )
 
     choose("first.html")
     page.get_by_label("Task").select_option("tetris")

@@ -61,7 +61,7 @@ def test_a_starting_server_shows_its_log_its_time_and_its_limit(page, dashboard,
     expect(page.locator("section", has_text="The server's log").locator(".tail")).to_contain_text("loading")
 
 
-def test_stop_ends_the_check_of_a_plan_and_a_self_check(page, dashboard, home):
+def test_stop_ends_the_check_of_a_plan(page, dashboard, home):
     configure(home, frameworks={"one": fake()})
     with socket.create_server(("127.0.0.1", 0)) as silent:
         visit(page, dashboard, "/record")
@@ -75,6 +75,8 @@ def test_stop_ends_the_check_of_a_plan_and_a_self_check(page, dashboard, home):
         expect(page.get_by_role("button", name="Stop")).to_have_count(0)
     assert dashboard.get("/api/runs") == []
 
+
+def test_stop_ends_a_self_check(page, dashboard):
     visit(page, dashboard, "/system/tools")
     press(page, "Run the self-check")
     press(page, "Stop")
