@@ -1,6 +1,7 @@
 """Routes that only read what is stored. Each takes the data folder alone, so that a child can answer it."""
 
 import contextlib
+import gc
 import io
 import os
 import zipfile
@@ -53,6 +54,17 @@ def get_run(home: Home, request: Request) -> object:
     return _open(home, request.params)
 
 
+@contextlib.contextmanager
+def _without_collecting() -> Iterator[None]:
+    """A long run is many objects and no cycles, which Python would look through again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@_without_collecting()
 def get_view(home: Home, request: Request) -> object:
     """The run without its calls and questions, which are most of its size, and with its statistics."""
     run = _open(home, request.params, concludes=False)
