@@ -23,7 +23,10 @@ from tests.support.system import ROOT
 
 ROUNDS = 5
 TOKENS_AT_RATE = {100: 300, 1000: 2000}
-WAYS = ("direct", "bare", "meter")
+WAYS = ("direct", "rested", "bare", "meter")
+# The meter's bookkeeping follows a reply. The wait also lets the machine fall idle, and waking is slow: the
+# rested way is direct, and shows how much of the others' delay is that.
+REST_S = 0.05
 
 
 class Sample(NamedTuple):
@@ -40,15 +43,15 @@ def measure() -> Iterator[Figure]:
         at_rate = {tps: _samples(tps, tokens) for tps, tokens in TOKENS_AT_RATE.items()}
     for name in PROTOCOLS:
         # A delay is one sample a request, and does not depend on the rate, so it is taken over both.
-        direct, bare, meter = (
+        direct, rested, bare, meter = (
             _median([sample for samples in at_rate.values() for sample in samples[name, way]]) for way in WAYS
         )
         for at, what in enumerate(("request", "reply")):
-            added_ms, bare_ms = (1000 * (side[at] - direct[at]) for side in (meter, bare))
-            measured = f"{added_ms:+.2f} ms (bare {bare_ms:+.2f} ms)"
+            added_ms, bare_ms, rested_ms = (1000 * (side[at] - direct[at]) for side in (meter, bare, rested))
+            measured = f"{added_ms:+.2f} ms (bare {bare_ms:+.2f} ms, rested {rested_ms:+.2f} ms)"
             yield Figure(f"{name}, delay of the {what}", measured, "1 ms", added_ms <= 1)
         for tps, samples in at_rate.items():
-            bare_s, meter_s = (_median(samples[name, way]).cpu_s for way in WAYS[1:])
+            bare_s, meter_s = (_median(samples[name, way]).cpu_s for way in WAYS[2:])
             measured = f"{1e6 * meter_s:.0f} µs a token against {1e6 * bare_s:.0f}: {meter_s / bare_s:.2f}×"
             yield Figure(f"{name}, CPU at {tps} tok/s", measured, "1.5×", meter_s <= 1.5 * bare_s)
 
@@ -57,9 +60,10 @@ def _samples(tps: int, tokens: int) -> dict[tuple[str, str], list[Sample]]:
     """By protocol and way."""
     samples = collections.defaultdict(list)
     with paced_server(tps) as url, _proxy("bare", url) as bare, _proxy("meter", url) as meter:
-        ways = [(url, None, 1), *((_line(proxy), proxy, tokens) for proxy in (bare, meter))]
+        ways = [(url, None, 1), (url, None, 1), *((_line(proxy), proxy, tokens) for proxy in (bare, meter))]
         for _, protocol in itertools.product(range(ROUNDS), PROTOCOLS.values()):
             for name, way in zip(WAYS, ways, strict=True):
+                time.sleep(REST_S * (name == "rested"))
                 samples[protocol.name, name].append(_sample(protocol, url, *way))
     return samples
 
@@ -81,7 +85,7 @@ def _line(child: Child) -> str:
 def _cpu_s(child: Child | None) -> float:
     if child is None or child.stdin is None:
         return 0
-    time.sleep(0.05)  # the meter's bookkeeping follows the reply
+    time.sleep(REST_S)
     child.stdin.write(b"\n")
     child.stdin.flush()
     return float(_line(child))

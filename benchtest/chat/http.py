@@ -39,6 +39,32 @@ def tls_context() -> ssl.SSLContext:
     return ssl.create_default_context(cafile=MAC_CERTIFICATES if lacks_roots else None)
 
 
+class Link:
+    """A connection for one exchange. It may be made ahead, so that the server gets ready meanwhile."""
+
+    def __init__(self, url: str) -> None:
+        parts = urlsplit(url)
+        self._made: http.client.HTTPConnection | Exception
+        try:
+            self._made = (
+                http.client.HTTPSConnection(parts.netloc, timeout=CONNECT_TIMEOUT_S, context=tls_context())
+                if parts.scheme == "https"
+                else http.client.HTTPConnection(parts.netloc, timeout=CONNECT_TIMEOUT_S)
+            )
+            self._made.connect()
+        except TRANSPORT_ERRORS as error:
+            self._made = error
+
+    def connection(self) -> http.client.HTTPConnection:
+        if isinstance(self._made, Exception):
+            raise self._made
+        return self._made
+
+    def close(self) -> None:
+        if not isinstance(self._made, Exception):
+            self._made.close()
+
+
 @contextlib.contextmanager
 def exchange(
     url: str,
@@ -47,16 +73,12 @@ def exchange(
     headers: Mapping[str, str] | None = None,
     timeout_s: float | None = None,
     cancel: Cancel | None = None,
+    link: Link | None = None,
 ) -> Iterator[Exchange]:
     """POST `body` as JSON, or GET without one. Raises one of TRANSPORT_ERRORS."""
     parts = urlsplit(url)
-    connection = (
-        http.client.HTTPSConnection(parts.netloc, timeout=CONNECT_TIMEOUT_S, context=tls_context())
-        if parts.scheme == "https"
-        else http.client.HTTPConnection(parts.netloc, timeout=CONNECT_TIMEOUT_S)
-    )
-    with contextlib.closing(connection):
-        connection.connect()
+    with contextlib.closing(link or Link(url)) as link:
+        connection = link.connection()
         sock = connection.sock
         sock.settimeout(timeout_s)
 

@@ -23,8 +23,9 @@ HANDED_OFF = (
 
 # A chunk with only these keys, as nearly all are, holds no usage or timings.
 _PLAIN_KEYS = frozenset(("id", "object", "created", "model", "system_fingerprint", "choices"))
-_SKIPPED_LINES = (b":", b"event:", b"id:", b"retry:")
-_decode_json = json.JSONDecoder().raw_decode  # a third quicker than `json.loads`, and it runs for every token
+_SKIPPED_LINES = (b":", b"id:", b"retry:")
+# Nearly twice as quick as `json.loads`, which wraps it, and it runs for every token.
+_scan_json = json.JSONDecoder().scan_once  # type: ignore[attr-defined]
 
 
 Reader = Callable[[Json], Iterable[Json | None]]
@@ -94,13 +95,15 @@ class ReplyParser:
 
     def feed(self, data: bytes) -> list[Delta]:
         deltas: list[Delta] = []
-        *lines, rest = data.split(b"\n")
+        lines = data.split(b"\n")
+        rest = lines.pop()
         if lines and self._pending:
             lines[0] = bytes(self._pending) + lines[0]
             self._pending.clear()
-        self._pending += rest
+        if rest:
+            self._pending += rest
         for line in lines:
-            if line and not self.done:
+            if line and not self.done and line[:6] != b"event:":
                 self._line(line, deltas)
         if len(self._pending) + len(self._body) > MAX_LINE_BYTES:
             self._give_up(f"the server sent a line or body of over {MAX_LINE_BYTES >> 20} MiB")
@@ -172,22 +175,8 @@ class ReplyParser:
 
     def _event(self, event: Json, deltas: list[Delta]) -> None:
         choices = event.get("choices")
-        if problem := event.get("error") or (not choices and event.get("detail")):
-            self._error = self._error or _message(problem)
-        elif event.get("object") == "error":
-            self._error = self._error or _message(event)
-        if not _PLAIN_KEYS.issuperset(event):
-            if event.get("cloud_handoff"):  # Cactus
-                self._error, self._handed_off = HANDED_OFF, True
-            for key, value in event.items():
-                has_room = key in self._extras or key == "usage" or len(self._extras) < MAX_EXTRAS
-                if value and isinstance(value, dict) and has_room:
-                    self._extras[key] = value
-            running = _count(event.get("timings"), "predicted_n") or _count(
-                event.get("usage"), "completion_tokens"
-            )
-            if running and choices and not self.finished:
-                self.counted = running
+        if not _PLAIN_KEYS.issuperset(event) or event.get("object") == "error":
+            self._beside_choices(event, choices)
         if not (choices and isinstance(choices, list) and isinstance(choice := choices[0], dict)):
             return
         if (reason := choice.get("finish_reason")) and isinstance(reason, str):
@@ -213,6 +202,23 @@ class ReplyParser:
         # A keep-alive chunk names a model too, so only a chunk with text is believed.
         if self._model is None and len(deltas) > known and isinstance(event.get("model"), str):
             self._model = event["model"]
+
+    def _beside_choices(self, event: Json, choices: object) -> None:
+        if problem := event.get("error") or (not choices and event.get("detail")):
+            self._error = self._error or _message(problem)
+        elif event.get("object") == "error":
+            self._error = self._error or _message(event)
+        if event.get("cloud_handoff"):  # Cactus
+            self._error, self._handed_off = HANDED_OFF, True
+        for key, value in event.items():
+            has_room = key in self._extras or key == "usage" or len(self._extras) < MAX_EXTRAS
+            if value and isinstance(value, dict) and has_room:
+                self._extras[key] = value
+        running = _count(event.get("timings"), "predicted_n") or _count(
+            event.get("usage"), "completion_tokens"
+        )
+        if running and choices and not self.finished:
+            self.counted = running
 
     def _write(self, kind: Literal["content", "reasoning"], text: object, deltas: list[Delta]) -> None:
         if isinstance(text, str):
@@ -266,8 +272,8 @@ def _starts_another(call: _PartialCall, call_id: str, name: str) -> bool:
 def _load(data: bytes | bytearray) -> Any:
     text = data.strip().decode("utf-8", "replace")
     try:
-        value, end = _decode_json(text)
-    except (ValueError, RecursionError):
+        value, end = _scan_json(text, 0)
+    except (StopIteration, ValueError, RecursionError):
         return None
     return value if end == len(text) else None
 

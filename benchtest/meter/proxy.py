@@ -10,10 +10,11 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from benchtest.cancel import Cancel
 from benchtest.chat.client import complete
+from benchtest.chat.http import Link
 from benchtest.chat.protocols.base import WireProtocol, as_object
 from benchtest.chat.protocols.route import (
     CHAT,
@@ -43,6 +44,15 @@ TAIL_CHARS = 3000
 _RECENT_CALLS = 64
 _TICKET_HEADER = "x-benchtest-ticket"
 _BETA_HEADER = "anthropic-beta"
+
+
+class _Incoming(NamedTuple):
+    protocol: WireProtocol
+    request: Json
+    headers: Mapping[str, str]
+    client: socket.socket
+    link: Link
+    """To the server."""
 
 
 class _Ticket:
@@ -138,25 +148,17 @@ class Meter:
             if not self._closing.is_set:
                 _Handler(self, connection, stream).answer()
 
-    def _post(
-        self, protocol: WireProtocol, request: Json, client: socket.socket, headers: Mapping[str, str]
-    ) -> None:
-        ticket = self._tickets.pop(headers.get(_TICKET_HEADER, ""), None) or _Ticket("", cold=False)
+    def _post(self, incoming: _Incoming) -> None:
+        ticket = self._tickets.pop(incoming.headers.get(_TICKET_HEADER, ""), None) or _Ticket("", cold=False)
         self.refusal = None
         try:
-            ticket.call = self._record(self._observe(protocol, request, client, headers, ticket), request)
+            ticket.call = self._record(self._observe(incoming, ticket), incoming.request)
             self._on_call(ticket.call)
         finally:
             ticket.closed.set()
 
-    def _observe(
-        self,
-        protocol: WireProtocol,
-        request: Json,
-        client: socket.socket,
-        headers: Mapping[str, str],
-        ticket: _Ticket,
-    ) -> Observed:
+    def _observe(self, incoming: _Incoming, ticket: _Ticket) -> Observed:
+        protocol, request, headers, client, link = incoming
         index, quirks = next(self._indexes), self._upstream.quirks
         spoken = server_protocol(quirks, protocol)
         # What is translated is adjusted as a chat request. The rest is read as one only after the reply.
@@ -174,7 +176,7 @@ class Meter:
             self._policy.verbatim and spoken is CHAT and bool(sent.get("stream")) and not asks_usage
         )
         betas = headers.get(_BETA_HEADER) if form is MESSAGES else None
-        reply = relay.run(protocol, request, {_BETA_HEADER: betas} if betas else {})
+        reply = relay.run(protocol, request, {_BETA_HEADER: betas} if betas else {}, link)
         with contextlib.suppress(OSError):
             client.shutdown(socket.SHUT_WR)  # the client need not wait for the bookkeeping
         if spoken is not protocol:
@@ -265,17 +267,25 @@ class _Handler:
         if not (protocol := counted or protocol_at(self._route)):
             routes = listed([f"/v1{each.path}" for each in PROTOCOLS.values()])
             return self._refuse(404, f"it asked for {self._route[:80]}, and only {routes} are metered")
-        try:
-            request = parse_json(body, "the request")
-        except InputError as error:
-            return self._refuse(400, str(error))
-        is_translated = server_protocol(meter._upstream.quirks, protocol) is not protocol
-        if problem := protocol.problem_with(request, is_translated):
-            self._refuse(400, problem)
-        elif counted:
+        if not counted:
+            # Connecting comes first, so that the server accepts while the request is read and adjusted.
+            with contextlib.closing(Link(meter._upstream.base_url)) as link:
+                if request := self._request(protocol, body):
+                    meter._post(_Incoming(protocol, request, self._headers, self._client, link))
+        elif request := self._request(protocol, body):
             self._client.sendall(json_response(200, side_routes.token_count(protocol, request)))
-        else:
-            meter._post(protocol, request, self._client, self._headers)
+
+    def _request(self, protocol: WireProtocol, body: bytes) -> Json | None:
+        is_translated = server_protocol(self._meter._upstream.quirks, protocol) is not protocol
+        try:
+            request: Json = parse_json(body, "the request")
+            problem = protocol.problem_with(request, is_translated)
+        except InputError as error:
+            problem = str(error)
+        if problem:
+            self._refuse(400, problem)
+            return None
+        return request
 
     def _body(self) -> bytes | None:
         length = self._headers.get("content-length", "")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from benchtest.cancel import Cancel
-from benchtest.chat.http import MAX_BODY_BYTES, READ_BYTES, TRANSPORT_ERRORS, Exchange, exchange
+from benchtest.chat.http import MAX_BODY_BYTES, READ_BYTES, TRANSPORT_ERRORS, Exchange, Link, exchange
 from benchtest.chat.protocols import uncounted
 from benchtest.chat.protocols.base import WireProtocol
 from benchtest.chat.protocols.route import Route
@@ -54,7 +54,7 @@ class Relay:
     def streamed(self) -> bool:
         return self._parser.streamed
 
-    def run(self, protocol: WireProtocol, request: Json, headers: Mapping[str, str]) -> Reply:
+    def run(self, protocol: WireProtocol, request: Json, headers: Mapping[str, str], link: Link) -> Reply:
         """`protocol` and `request` are the client's, and `headers` those of its own that go on."""
         way, streams = self._way, bool(request.get("stream"))
         # Also where the server cannot stream to a client that expects it to.
@@ -64,7 +64,7 @@ class Relay:
         status = broken = writer = None
         try:
             with exchange(
-                way.url, json.dumps(way.body).encode(), headers=headers, cancel=self._cancel
+                way.url, json.dumps(way.body).encode(), headers=headers, cancel=self._cancel, link=link
             ) as call:
                 self.sent_at, status = call.sent_at, call.response.status
                 if is_rewritten and server_streams and status == 200:
@@ -175,13 +175,10 @@ class Relay:
     def _parse(self) -> None:
         if not self._unparsed:
             return
-        texts: list[str] = []
         batch = self._unparsed.copy()
         self._unparsed.clear()
-        for at, data in batch:
-            payload = self._framing.payload(data) if self._framing else data
-            texts.append(self.arrivals.feed(at - self.sent_at, payload))
-        self._on_text("".join(texts))
+        feed, payload = self.arrivals.feed, self._framing.payload if self._framing else bytes
+        self._on_text("".join([feed(at - self.sent_at, payload(data)) for at, data in batch]))
 
     def _redact(self, text: str) -> str:
         """A server may quote the key in an error, which would reach the agent and the record."""

@@ -110,17 +110,16 @@ def _joined(reads: Sequence[Read], burst_s: float) -> list[Read]:
     starts = [
         at
         for at, read in enumerate(reads)
-        if not at or read.at_s - reads[at - 1].at_s > burst_s * max(1, read.pieces)
+        if not at or read.at_s - reads[at - 1].at_s > burst_s * (read.pieces or 1)
     ]
-    bursts = (reads[start:end] for start, end in itertools.pairwise([*starts, len(reads)]))
-    return [
-        burst[0]
-        if len(burst) == 1
-        else Read(
-            burst[0].at_s, "".join(r.text for r in burst), sum(r.pieces for r in burst), burst[-1].counted
-        )
-        for burst in bursts
-    ]
+    bursts = itertools.pairwise([*starts, len(reads)])
+    return [reads[start] if end == start + 1 else _as_one(reads[start:end]) for start, end in bursts]
+
+
+def _as_one(burst: Sequence[Read]) -> Read:
+    return Read(
+        burst[0].at_s, "".join(r.text for r in burst), sum(r.pieces for r in burst), burst[-1].counted
+    )
 
 
 def _is_bunched(reads: Sequence[Read]) -> bool:
