@@ -1,11 +1,11 @@
-"""Loopback ports: whether one is free, and whose it is."""
+"""Loopback ports: whether one is free, and whose it is.
+
+The dashboard's launch waits for this module, so what is slow to load is imported where it is used.
+"""
 
 import errno
 import socket
 from urllib.parse import urlsplit
-
-from benchtest.machine.probes import this_system
-from benchtest.records.machines import is_local
 
 
 def is_listening(port: int) -> bool:
@@ -33,10 +33,14 @@ def any_free() -> int:
 
 
 def local_port(url: str) -> int | None:
+    from benchtest.records.machines import is_local
+
     parts = urlsplit(url)
     return parts.port or (443 if parts.scheme == "https" else 80) if is_local(parts.hostname or "") else None
 
 
 def listener_pids(port: int) -> tuple[int, ...]:
     """As far as this user may see them."""
+    from benchtest.machine.probes import this_system
+
     return this_system().listener_pids(port)

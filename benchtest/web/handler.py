@@ -15,6 +15,7 @@ from urllib.parse import parse_qsl
 
 from benchtest.errors import InputError
 from benchtest.files import MAX_FILE_BYTES
+from benchtest.frameworks.ports import is_listening
 from benchtest.web.guard import Guard, check_json, check_same_origin
 from benchtest.web.messages import RefusedError, Response, as_error, as_json
 
@@ -44,11 +45,8 @@ class Listener(ThreadingTCPServer):
 
     def __init__(self, host: str, port: int, handler: type[Handler]) -> None:
         # macOS lets a bind to one address succeed beside another's bind to all, and take its traffic.
-        if sys.platform == "darwin" and port and host != "::1":
-            from benchtest.frameworks.ports import is_listening  # it is slow to load
-
-            if is_listening(port):
-                raise OSError(errno.EADDRINUSE, "Address already in use")
+        if sys.platform == "darwin" and port and host != "::1" and is_listening(port):
+            raise OSError(errno.EADDRINUSE, "Address already in use")
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         super().__init__((host, port), handler)
 
