@@ -10,9 +10,9 @@ from tests.support.scripted import ScriptedServer, Whole, says
 from tests.support.system import ROOT
 
 
-def serve_routes(routes, *, port=0, header=None):
+def serve_routes(routes, *, port=0, header=None, reply=None):
     """A scripted server that also answers on `routes`: path -> JSON or a Whole."""
-    server = ScriptedServer(says("hello"), port=port)
+    server = ScriptedServer(reply or says("hello"), port=port)
 
     class Handler(server.RequestHandlerClass):
         def version_string(self):
