@@ -4,9 +4,6 @@ from benchtest import units
 from benchtest.option_values import options_text
 from benchtest.records.tuning import Tuning
 from benchtest.reports.table import Column, Table, Value, table_of, words
-from benchtest.text import clipped
-
-_ERROR_CHARS = 160
 
 
 def trials_table(tuning: Tuning) -> Table:
@@ -22,7 +19,7 @@ def trials_table(tuning: Tuning) -> Table:
         words("Options", (options_text(trial.options) or "the defaults" for trial in trials), "prose"),
         (Column("Same work", "The median of its cells in the search.", "number"), times),
         words("Cells", (str(trial.cells) for trial in trials), "number"),
-        words("Problem", (clipped(text, _ERROR_CHARS) for text in problems), "prose"),
+        words("Problem", (text.partition("\n")[0] for text in problems), "prose"),
     )
     return table_of(
         "Trials", columns, "The quickest of many flatters itself, so the gain is from fresh rounds."

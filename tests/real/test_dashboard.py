@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from benchtest.records.run import latest_attempts
 from benchtest.store.run_files import load_run
-from tests.support.dashboard import Dashboard, browser, page, press
+from tests.support.dashboard import Dashboard, browser, open_details, open_form, page, press
 
 __all__ = ["browser", "page"]
 pytestmark = [pytest.mark.real, pytest.mark.timeout(900)]
@@ -23,7 +23,7 @@ def test_run_benchmark_measures_a_discovered_model_on_each_real_server(page, cli
             for f in dashboard.get("/api/setup")["frameworks"]
             if f["found"] and f["id"] not in SERVERS
         ]
-        page.goto(dashboard.url)
+        open_form(page, dashboard)
         page.get_by_role("checkbox", name="raw+").check()
         for name in others:
             page.get_by_role("checkbox", name=name, exact=True).uncheck()
@@ -34,6 +34,7 @@ def test_run_benchmark_measures_a_discovered_model_on_each_real_server(page, cli
         press(page, "Run Benchmark")
         expect(page.locator("h1 + p .tag")).to_have_text("done", timeout=RUN_LIMIT_MS)
 
+        open_details(page)
         [path] = home.runs.glob("*.json")
         cells = latest_attempts(load_run(home, path.stem).cells)
         assert {(c.framework, c.harness) for c in cells} == {

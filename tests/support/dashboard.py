@@ -162,6 +162,19 @@ def visit(page, dashboard, place):
     expect(page.locator("main p.pulse")).to_have_count(0)
 
 
+def open_form(page, dashboard):
+    """New run, with all its choices."""
+    visit(page, dashboard, "/new")
+    if page.get_by_role("button", name="More choices").count():
+        press(page, "More choices")
+    expect(page.get_by_role("button", name="Choose for me")).to_be_visible()
+
+
+def open_details(page):
+    page.get_by_role("link", name="Details", exact=True).click()
+    expect(page.locator("summary", has_text="Every cell")).to_be_visible()
+
+
 def open_folds(page):
     """And those that they hold, which are made only then."""
     while page.locator("details:not([open])").count():

@@ -16,9 +16,22 @@ from tests.support.weights import write_model
 
 SET_UP = ("/new", "/live", "/record", "/tune", "/system", "/system/models", "/system/server", "/system/tools")
 STORED = (
-    *("/runs", "/runs/a", "/runs/a/cells/c003", "/runs/a/artifacts", "/runs/a/artifacts/c001/c002"),
-    *("/runs/mixed", "/runs/mixed/questions", "/runs/mixed/cells/c003", "/runs/mixed/cells/c004"),
-    *("/runs/standard", "/compare/a/b", "/datasets", "/runs/absent"),
+    *(
+        "/runs",
+        "/runs/a",
+        "/runs/a/details",
+        "/runs/a/cells/c003",
+        "/runs/a/artifacts",
+        "/runs/a/artifacts/c001/c002",
+    ),
+    *(
+        "/runs/mixed",
+        "/runs/mixed/details",
+        "/runs/mixed/questions",
+        "/runs/mixed/cells/c003",
+        "/runs/mixed/cells/c004",
+    ),
+    *("/runs/standard", "/runs/standard/details", "/compare/a/b", "/datasets", "/runs/absent"),
 )
 
 

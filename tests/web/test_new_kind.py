@@ -9,7 +9,7 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 from tests.conftest import Cli
-from tests.support.dashboard import Dashboard, visit
+from tests.support.dashboard import Dashboard, open_form, visit
 from tests.support.scripted import ScriptedServer, says
 from tests.support.system import ROOT
 
@@ -41,7 +41,7 @@ def test_a_new_kind_is_listed_runs_reopens_shows_and_is_redacted(page, home, tmp
         ScriptedServer(says(replies["strays"])) as strays,
         Dashboard(cli) as dashboard,
     ):
-        visit(page, dashboard, "/new")
+        open_form(page, dashboard)
         expect(page.get_by_role("checkbox", name="Echo")).to_be_visible()
         plan = {"endpoints": [f"heeds={heeds.url}", f"strays={strays.url}"], "tasks": ["echo"]}
         run = dashboard.finished(dashboard.post("/api/runs", plan)["id"])

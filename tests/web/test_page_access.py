@@ -4,7 +4,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests.support import runs, views
-from tests.support.dashboard import configure, fake, open_folds, press, visit
+from tests.support.dashboard import configure, fake, open_folds, open_form, press, visit
 
 LOOKS = (("light", 1440), ("dark", 390))
 # Whatever takes a click is of a kind that Tab reaches, and no table has a value beyond the window's edge.
@@ -61,6 +61,9 @@ def test_no_set_up_or_live_view_has_a_serious_fault_or_overflows(page, dashboard
             expect(page.get_by_role("columnheader", name="Within bounds")).to_be_visible()
         open_folds(page)
         audit(page, place)
+    open_form(page, dashboard)
+    open_folds(page)
+    audit(page, "the whole form")
     press(page, "Add an endpoint")
     page.get_by_label("Repeats").fill("3")
     press(page, "Edit the prompt")
@@ -82,7 +85,7 @@ def tab_to(page, target):
 
 def test_a_run_can_be_set_up_started_and_read_by_keyboard_alone(page, dashboard, home):
     configure(home, frameworks={"one": fake()})
-    visit(page, dashboard, "/new")
+    open_form(page, dashboard)
     box = page.get_by_role("checkbox", name="raw+")
     tab_to(page, box)
     page.keyboard.press("Space")
@@ -95,6 +98,8 @@ def test_a_run_can_be_set_up_started_and_read_by_keyboard_alone(page, dashboard,
     tab_to(page, page.get_by_role("button", name="Run Benchmark"))
     page.keyboard.press("Enter")
 
+    tab_to(page, page.get_by_role("link", name="Details", exact=True))
+    page.keyboard.press("Enter")
     tab_to(page, page.get_by_role("table", name="Results: hello").get_by_role("button", name="TTFT"))
     expect(page.get_by_role("tooltip")).to_contain_text("Time to first token")
     page.keyboard.press("Escape")

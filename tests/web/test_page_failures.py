@@ -7,7 +7,16 @@ from dataclasses import replace
 from playwright.sync_api import expect
 
 from benchtest.store import run_files
-from tests.support.dashboard import HELLO, Dashboard, configure, fake, open_folds, press, visit
+from tests.support.dashboard import (
+    HELLO,
+    Dashboard,
+    configure,
+    fake,
+    open_folds,
+    open_form,
+    press,
+    visit,
+)
 from tests.support.runs import make_calls, make_cell, make_run, replay_cell, store_run
 from tests.support.scripted import HANG, ScriptedServer, says
 
@@ -46,7 +55,7 @@ def test_a_key_that_is_no_longer_held_is_asked_for(page, cli, home):
     summary = page.get_by_role("region", name="This run")
     with ScriptedServer([HANG], says(f"```html\n{HELLO}\n```"), key="secret") as server:
         with Dashboard(cli) as first:
-            visit(page, first, "/new")
+            open_form(page, first)
             open_folds(page)
             press(page, "Add an endpoint")
             for label, text in (("URL", server.url), ("Key", "secret"), ("Repeats", "1")):

@@ -7,7 +7,7 @@ import threading
 from playwright.sync_api import expect
 
 from benchtest.store import run_files
-from tests.support.dashboard import HELLO, configure, fake, go_to, press, visit
+from tests.support.dashboard import HELLO, configure, fake, go_to, open_form, press, visit
 from tests.support.runs import make_cell, make_run, store_run
 from tests.support.scripted import HANG, ScriptedServer, says
 
@@ -95,7 +95,7 @@ def test_a_run_that_another_process_drives_is_not_denied(page, dashboard, home):
 def test_new_run_shows_what_a_failed_starter_did_install(page, dashboard, home):
     """Its engine is in place, so that nothing is downloaded, and the model's download fails."""
     programs = home.starter / "venv/bin"
-    visit(page, dashboard, "/new")
+    open_form(page, dashboard)
     expect(page.get_by_text("No framework is installed yet")).to_be_visible()
     programs.mkdir(parents=True)
     (programs.parent / "installed-at").write_bytes(bytes(programs.parent))

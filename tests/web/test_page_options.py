@@ -2,13 +2,13 @@
 
 from playwright.sync_api import expect
 
-from tests.support.dashboard import configure, fake, press, visit
+from tests.support.dashboard import configure, fake, open_form, press
 
 
 def test_chosen_values_become_contestants_and_come_back_to_the_form(page, dashboard, home):
     options = {"gap": {"values": [0.002, 0.03], "lossy": True, "help": "Seconds <b>between</b> tokens."}}
     configure(home, browser=None, frameworks={"mine": fake("--gap-s", "{gap}") | {"options": options}})
-    visit(page, dashboard, "/new")
+    open_form(page, dashboard)
     page.locator("summary", has_text="Options").click()
     expect(page.get_by_text("Seconds <b>between</b> tokens. Default: 0.002.")).to_be_visible()
     page.locator("summary", has_text="Settings").click()

@@ -5,14 +5,14 @@ from urllib.parse import quote
 
 from playwright.sync_api import expect
 
-from tests.support.dashboard import configure, fake, press, visit
+from tests.support.dashboard import configure, fake, open_form, press
 
 SHEET = b"Question;Answer\r\n" + b"".join(b"What is <b>%d</b> + 1?;%d\r\n" % (n, n + 1) for n in range(40))
 
 
 def test_a_sheet_is_added_sampled_and_run(page, dashboard, home):
     configure(home, frameworks={"mine": fake()})
-    visit(page, dashboard, "/new")
+    open_form(page, dashboard)
 
     def add(content):
         with page.expect_file_chooser() as chooser:

@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from tests.support.dashboard import visit
+from tests.support.dashboard import open_form, visit
 from tests.support.repositories import BUGFIX_DIFF, calc_repository, cut, put, state_of
 from tests.support.scripted import ScriptedServer, says
 
@@ -10,7 +10,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 def test_a_task_is_chosen_and_its_diff_is_shown_as_text(page, dashboard, cli, home, tmp_path):
     cut(cli, calc_repository(tmp_path / "repo"))
     put(home.tasks, {"polyglot/python/exercises/practice/one/.meta/config.json": "{}"})
-    visit(page, dashboard, "/new")
+    open_form(page, dashboard)
     for name in ("Bug fix", "own-1", "Polyglot: python"):
         page.get_by_role("checkbox", name=name).check()
     answer = (

@@ -8,7 +8,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.dashboard import HELLO, Dashboard, configure, fake, press, visit
+from tests.support.dashboard import HELLO, Dashboard, configure, fake, open_form, press
 from tests.support.scripted import HANG, ScriptedServer, Whole, chunk, says
 from tests.support.system import eventually, free_port
 from tests.support.weights import QWEN_27B, QWEN_27B_DRAFT, GiB, write_gguf, write_model
@@ -22,7 +22,7 @@ def stored_runs(home):
 
 
 def add_endpoint(page, dashboard, server):
-    visit(page, dashboard, "/new")
+    open_form(page, dashboard)
     page.locator("summary", has_text="Endpoints").click()
     press(page, "Add an endpoint")
     page.get_by_label("URL").fill(server.url)
@@ -160,7 +160,7 @@ def test_the_page_finds_a_restarted_backend_by_itself(page, cli, home):
 
 
 def test_an_empty_machine_is_offered_the_starter(page, dashboard):
-    visit(page, dashboard, "/new")
+    open_form(page, dashboard)
     expect(page.get_by_text(dashboard.get("/api/setup")["starter"]["summary"])).to_be_visible()
     expect(page.get_by_role("button", name="Install the starter")).to_be_visible()
     expect(page.get_by_role("button", name="Run Benchmark")).to_be_disabled()
@@ -183,7 +183,7 @@ def test_picking_a_model_writes_the_config_and_unusable_ones_say_why(page, cli, 
         return entry["model"], entry.get("draft_model")
 
     with Dashboard(cli) as dashboard:
-        visit(page, dashboard, "/new")
+        open_form(page, dashboard)
         picker = page.get_by_label("Model 1 for MLX-VLM")
         expect(picker.locator("option:disabled")).to_have_count(2)
         expect(picker.locator("option", has_text="huge")).to_contain_text("too large")
@@ -259,7 +259,7 @@ def test_a_plan_file_loads_and_saves_but_cannot_send_a_key(page, dashboard, tmp_
             "settings": {"allow_unconfined": True},
         }
         path = tmp_path / "plan.json"
-        visit(page, dashboard, "/new")
+        open_form(page, dashboard)
         path.write_text('{"harneses": []}')
         page.locator(".summary input[type=file]").set_input_files(path)
         expect(page.get_by_role("alert")).to_contain_text('Did you mean "harnesses"?')
@@ -282,7 +282,7 @@ def test_an_agent_runs_unconfined_only_with_consent(page, cli, home, tmp_path, m
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
     configure(home, frameworks={"one": fake()}, harnesses={"gone": {"cmd": ["no-such-agent"]}})
     with Dashboard(cli) as dashboard:
-        visit(page, dashboard, "/new")
+        open_form(page, dashboard)
         expect(page.get_by_role("checkbox", name="gone")).to_be_disabled()
         page.get_by_role("checkbox", name="hart").check()
         summary = page.get_by_role("region", name="This run")

@@ -3,14 +3,14 @@
 from playwright.sync_api import expect
 
 from benchtest.store.run_files import save_run
-from tests.support.dashboard import configure, fake, press, visit
+from tests.support.dashboard import configure, fake, open_form, press, visit
 from tests.support.standard import standard_run, write_dataset
 from tests.web.test_page_running import stored_runs
 
 
 def test_one_click_starts_it_after_the_estimate(page, dashboard, home):
     configure(home, frameworks={"one": fake("--hang-on", 1, model="tiny")})
-    visit(page, dashboard, "/new")
+    open_form(page, dashboard)
     page.get_by_label("Tier").select_option("small")
     expect(page.get_by_text("standard-1-small takes about 8 min on a recent Mac")).to_be_visible()
     press(page, "Start the standard run")

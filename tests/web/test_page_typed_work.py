@@ -5,7 +5,7 @@ import threading
 from playwright.sync_api import expect
 
 from tests.support import views
-from tests.support.dashboard import configure, fake, go_to, open_folds, press, visit
+from tests.support.dashboard import configure, fake, go_to, open_folds, open_form, press, visit
 from tests.support.runs import make_cell, make_run, store_run
 from tests.support.scripted import ScriptedServer, says
 
@@ -25,7 +25,7 @@ def expect_typed(scope, typed):
 def test_a_plan_outlasts_having_no_framework_and_can_be_brought_back(page, dashboard, home):
     configure(home, frameworks={"one": fake()})
     store_run(home, make_run([make_cell()], "old"))
-    visit(page, dashboard, "/new")
+    open_form(page, dashboard)
     page.get_by_role("checkbox", name="Custom prompt").check()
     open_folds(page)
     type_into(page, PLAN)
@@ -75,7 +75,7 @@ def test_typing_goes_on_through_a_late_answer_a_runs_end_and_a_reload(page, dash
         return says("Done.")
 
     with ScriptedServer(waits, models=("a", "b")) as server:
-        visit(page, dashboard, "/new")
+        open_form(page, dashboard)
         open_folds(page)
         press(page, "Add an endpoint")
         page.get_by_label("URL").fill(server.url)

@@ -96,7 +96,8 @@ class ServerLog:
         telling = [line for line in lines if _TELLING.search(line) and not _NOISE.search(line)]
         last = [line for line in lines[-1:] if not _NOISE.search(line)]
         chosen = list(dict.fromkeys(telling + last if telling else lines))[-TELLING_LINES:]
-        said = f' Its log says: "{clipped(_complaint(telling), QUOTED_CHARS)}".' if telling else ""
+        quoted = clipped(_complaint(telling or last), QUOTED_CHARS) if telling or last else ""
+        said = f' Its log {"says" if telling else "ends"}: "{quoted}".' if quoted else ""
         words = " ".join((event, *telling[-TELLING_LINES:])).lower()
         next_step = next((step for sign, step in _NEXT_STEPS if re.search(sign, words)), next_step)
         source = f"From {self._name}:" if chosen else f"It wrote nothing to {self._name}."

@@ -28,14 +28,13 @@ from benchtest.store.tunings import save_tuning
 from benchtest.tasks.fidelity.task import FIDELITY_ID
 from benchtest.tasks.registry import bundled_ref
 from benchtest.tasks.session.task import SESSION_ID
-from benchtest.text import clipped, listed
+from benchtest.text import listed
 from benchtest.tools.tune.command import start_command
 from benchtest.tools.tune.space import Changes, Space, changes_text, values_to_try
 from benchtest.tools.tune.tuner import Tuner, is_confirmed
 
 DEFAULT_BUDGET_S = 3600
 _POLL_S = 0.2
-_ERROR_CHARS = 200
 
 
 @dataclass(frozen=True)
@@ -204,7 +203,7 @@ def _cautions(run: Run) -> list[str]:
 
 def _result(cell: Cell) -> str:
     if cell.status != "done":
-        return clipped(" ".join((cell.error or cell.status).split()), _ERROR_CHARS)
+        return (cell.error or cell.status).partition("\n")[0]
     return units.duration(getattr(cell.detail, "same_work_s", cell.wall_s))
 
 
