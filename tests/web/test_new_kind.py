@@ -9,7 +9,7 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 from tests.conftest import Cli
-from tests.support.dashboard import Dashboard, open_form, visit
+from tests.support.dashboard import Dashboard, open_details, open_form, visit
 from tests.support.scripted import ScriptedServer, says
 from tests.support.system import ROOT
 
@@ -49,6 +49,7 @@ def test_a_new_kind_is_listed_runs_reopens_shows_and_is_redacted(page, home, tmp
         expect(page.get_by_role("region", name="Verdict")).to_contain_text(
             "heeds echoed in 100% of its replies"
         )
+        open_details(page)
         table = page.get_by_role("table", name="Results: echo")
         expect(table.locator("tbody tr")).to_contain_text(
             [re.compile("heeds.*100%"), re.compile("strays.*0%")]

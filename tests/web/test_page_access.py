@@ -113,7 +113,7 @@ def test_an_opened_game_takes_keys_at_once_and_shows_its_floor(page, dashboard, 
     run = runs.store_run(home, runs.make_run([runs.make_cell(artifact="outputs/r/c001/index.html")], "r"))
     (home.root / run.cells[0].artifact).write_text(TALL_GAME)
     page.set_viewport_size({"width": 1280, "height": 800})
-    visit(page, dashboard, "/runs/r")
+    visit(page, dashboard, "/runs/r/details")
     page.get_by_role("link", name="artifact", exact=True).click()
     floor = page.frame_locator("iframe").locator("#floor")
     expect(floor).to_be_in_viewport(ratio=0.9)

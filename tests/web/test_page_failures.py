@@ -12,6 +12,7 @@ from tests.support.dashboard import (
     Dashboard,
     configure,
     fake,
+    open_details,
     open_folds,
     open_form,
     press,
@@ -27,6 +28,8 @@ def test_a_server_that_fails_to_start_is_explained_in_the_table_and_in_its_cell(
     plan = {"frameworks": ["broken", "sound"], "settings": {"repeats": 2}}
     run = dashboard.finished(dashboard.post("/api/runs", plan)["id"])
     visit(page, dashboard, f"/runs/{run['id']}")
+    expect(page.get_by_role("region", name="Why")).to_contain_text("No result from broken in 2/2 cells")
+    open_details(page)
     row = page.get_by_role("table", name="Results: hello").get_by_role("row").filter(has_text="broken")
     expect(row).to_contain_text(re.compile(r"0/2\s*\(\w"))
     note = row.get_by_text("(qwen9)").last

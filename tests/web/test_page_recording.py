@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from benchtest.chat.client import complete
 from benchtest.chat.target import Target
-from tests.support.dashboard import configure, fake, press, visit
+from tests.support.dashboard import configure, fake, open_details, press, visit
 
 
 def test_a_recording_is_started_ended_and_chosen_as_a_task(page, dashboard, home):
@@ -31,4 +31,5 @@ def test_a_recording_is_started_ended_and_chosen_as_a_task(page, dashboard, home
     press(page, "Replay it")
     expect(page.get_by_role("checkbox", name=re.compile("^Recording monday"))).to_be_checked()
     press(page, "Run Benchmark")
+    open_details(page)
     expect(page.get_by_role("table", name="Results: replay:monday")).to_contain_text("mine")

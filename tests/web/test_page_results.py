@@ -12,7 +12,7 @@ from benchtest import units
 from benchtest.records.details import BuildDetail, QuestionResult, SuiteDetail
 from benchtest.records.run import Check, Works
 from benchtest.sharing.share import share
-from tests.support.dashboard import HELLO, configure, fake, open_folds, press, visit
+from tests.support.dashboard import HELLO, configure, fake, open_details, open_folds, press, visit
 from tests.support.runs import big_run, make_calls, make_cell, make_run, speed_cell, store_run, suite_cell
 from tests.support.scripted import ScriptedServer, says
 
@@ -77,6 +77,7 @@ def test_history_searches_labels_compares_and_deletes(page, dashboard, home):
 def test_the_table_sorts_and_explains_and_two_artifacts_go_side_by_side(page, dashboard, home):
     run = store_run(home, big_run())
     visit(page, dashboard, f"/runs/{run.id}")
+    open_details(page)
     expect(page.locator("tbody tr")).to_have_count(24)
     page.locator("summary", has_text="Every cell").click()
     cells = page.get_by_role("table", name="Every cell")
@@ -148,7 +149,15 @@ def test_markup_from_models_and_contributors_stays_text(page, dashboard, home):
     share(home, ["plain"], "example", MARKUP)
 
     cells = (f"/runs/r/cells/c00{number}" for number in (1, 2, 3))
-    for place in ("/runs", "/runs/r", *cells, "/runs/r/questions", "/runs/r/artifacts/c001", "/datasets"):
+    for place in (
+        "/runs",
+        "/runs/r",
+        "/runs/r/details",
+        *cells,
+        "/runs/r/questions",
+        "/runs/r/artifacts/c001",
+        "/datasets",
+    ):
         visit(page, dashboard, place)
         open_folds(page)
         expect(page.locator("main")).to_contain_text(MARKUP)
@@ -172,7 +181,7 @@ def test_the_table_rounds_no_failure_away_and_tells_like_named_models_apart(page
         make_cell(number, model=f"{owner}/model", repeat=repeat, works=Works(passed, 300))
         for number, (owner, repeat, passed) in enumerate([("a", 1, 299), ("a", 2, 299), ("b", 1, 1)], 1)
     ]
-    visit(page, dashboard, f"/runs/{store_run(home, make_run(cells)).id}")
+    visit(page, dashboard, f"/runs/{store_run(home, make_run(cells)).id}/details")
     first, second = page.get_by_role("table", name="Results: tetris").locator("tbody tr").all_inner_texts()
     assert "a/model" in first and "99.7%" in first
     assert "b/model" in second and "0.3%" in second
@@ -188,6 +197,7 @@ def test_the_page_the_terminal_and_the_reports_show_one_verdict_and_one_table(pa
     run = store_run(home, make_run(cells))
     visit(page, dashboard, f"/runs/{run.id}")
     sentence = page.locator(".sentence").inner_text()
+    open_details(page)
     table = page.get_by_role("table", name="Results: speed")
     column = table.locator("th").all_inner_texts().index("TGS") + 1
     rates = [text.split()[0] for text in table.locator(f"td:nth-child({column})").all_inner_texts()]
@@ -215,6 +225,7 @@ def test_questions_open_to_each_models_reply(page, dashboard, home):
     run = store_run(home, make_run(cells))
     quality = dashboard.get(f"/api/runs/{run.id}/view")["quality"]
     visit(page, dashboard, f"/runs/{run.id}")
+    open_details(page)
     overall = page.get_by_role("table", name="Quality by category").locator("tbody tr").first
     expect(overall.locator("td")).to_contain_text(["Overall", "2/3", "1/3"])
     expect(page.get_by_text(quality["comparisons"][0]["summary"])).to_be_visible()

@@ -8,7 +8,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.dashboard import HELLO, Dashboard, configure, fake, open_form, press
+from tests.support.dashboard import HELLO, Dashboard, configure, fake, open_details, open_form, press
 from tests.support.scripted import HANG, ScriptedServer, Whole, chunk, says
 from tests.support.system import eventually, free_port
 from tests.support.weights import QWEN_27B, QWEN_27B_DRAFT, GiB, write_gguf, write_model
@@ -40,7 +40,7 @@ def expect_results(page, status):
 
 def test_a_first_run_ends_at_a_playable_artifact(page, dashboard, home):
     configure(home, browser=None, frameworks={"quick": fake(), "slow": fake("--gap-s", 0.04)})
-    page.goto(dashboard.url)
+    open_form(page, dashboard)
     expect(page.get_by_role("region", name="This run")).to_contain_text("2 cells a round")
     set_repeats(page, 1)
     press(page, "Run Benchmark")
@@ -49,6 +49,7 @@ def test_a_first_run_ends_at_a_playable_artifact(page, dashboard, home):
     [run] = stored_runs(home)
     expect(page.get_by_role("region", name="Verdict")).to_contain_text(run["verdicts"][0]["reason"])
     cell = next(cell for cell in reversed(run["cells"]) if cell["framework"] == "slow")
+    open_details(page)
     row = page.get_by_role("row").filter(has=page.get_by_role("link", name=cell["id"], exact=True))
     expect(row).to_contain_text(f"{cell['tgs']:.1f}")
     assert cell["works"]["passed"] == cell["works"]["total"]
@@ -68,6 +69,7 @@ def test_a_first_run_ends_at_a_playable_artifact(page, dashboard, home):
     press(page, "Replay on each framework")
     expect(page.get_by_role("checkbox", name=f"replay:{run['id']}/{cell['id']}")).to_be_checked()
     press(page, "Run Benchmark")
+    open_details(page)
     expect(page.get_by_role("table", name="Replay", exact=True).locator("tbody tr").first).to_be_visible()
 
 
@@ -87,6 +89,8 @@ def test_a_reload_keeps_the_live_view_and_stop_keeps_what_was_done(page, dashboa
 
         press(page, "Resume")
         press(page, "Run 1 failed cell again")
+        expect(page.locator("h1 + p")).to_contain_text("4 cells")
+        open_details(page)
         expect(page.get_by_role("link", name="c002-2")).to_be_visible()
     assert [cell["status"] for cell in stored_runs(home)[0]["cells"]] == ["done", "error", "done", "done"]
 

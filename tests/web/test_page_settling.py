@@ -5,7 +5,7 @@ import threading
 
 from playwright.sync_api import expect
 
-from tests.support.dashboard import HELLO, press, visit
+from tests.support.dashboard import HELLO, open_details, press, visit
 from tests.support.runs import big_run, store_run
 from tests.support.scripted import ScriptedServer, says
 from tests.web.test_page_running import add_endpoint, expect_results, stored_runs
@@ -33,7 +33,7 @@ def test_the_live_view_shows_the_interval_and_a_spent_budget_offers_to_go_on(pag
         expect(page.get_by_text("The budget ended before hello was settled.")).to_be_visible()
         expect(page.get_by_role("region", name="Verdict")).to_contain_text("Not settled yet")
         press(page, "Go on for 1 s")
-        expect(page.locator(".spans")).to_contain_text("Round 2")
+        expect(page.locator("h1 + p")).to_contain_text("4 cells")
         expect_results(page, "done")
 
         dashboard.post(f"/api/runs/{stored_runs(home)[0]['id']}/resume", {"budget_s": 600})
@@ -50,8 +50,10 @@ def test_the_live_view_shows_the_interval_and_a_spent_budget_offers_to_go_on(pag
     [run] = stored_runs(home)
     visit(page, dashboard, f"/runs/{run['id']}")
     expect(page.get_by_role("region", name="Verdict")).to_contain_text("Winning combo")
-    expect(page.locator(".spans .number").last).to_contain_text(re.compile(r"× \(.*× to .*×\)"))
     expect(page.get_by_role("button", name=re.compile("Go on"))).to_have_count(0)
+    open_details(page)
+    expect(page.locator(".spans .number").last).to_contain_text(re.compile(r"× \(.*× to .*×\)"))
+    expect(page.locator(".spans")).to_contain_text("Round 2")
 
 
 def test_a_run_that_varies_two_things_says_what_each_is_worth(page, dashboard, home):

@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from benchtest.store.run_files import save_run
-from tests.support.dashboard import configure, fake, open_form, press, visit
+from tests.support.dashboard import configure, fake, open_details, open_form, press, visit
 from tests.support.standard import standard_run, write_dataset
 from tests.web.test_page_running import stored_runs
 
@@ -22,11 +22,13 @@ def test_the_result_stands_against_others_and_can_be_posted(page, dashboard, hom
     save_run(home, own := standard_run({"omlx": [80, 81, 80, 80]}))
     visit(page, dashboard, f"/runs/{own.id}")
     expect(page.get_by_text("The agent session takes 80.0 s on omlx.")).to_be_visible()
+    open_details(page)
     expect(page.get_by_text("Share this one to be the first.")).to_be_visible()
     for name, time_s in (("a", 69), ("b", 71)):
         write_dataset(home.root / "community-results", name, [standard_run({"omlx": [time_s] * 4}, name)])
     write_dataset(home.root / "community-results", "me", [own])
     visit(page, dashboard, f"/runs/{own.id}")
+    open_details(page)
     expect(page.get_by_text("omlx takes 80.0 s here, against 70.0 s for others.")).to_be_visible()
     expect(page.get_by_label("Markdown to post")).to_contain_text("**80.0 s**")
     assert page.get_by_alt_text("A card").evaluate("picture => picture.naturalWidth") == 560

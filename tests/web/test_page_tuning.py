@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.support.dashboard import configure, press, visit
+from tests.support.dashboard import configure, open_details, press, visit
 from tests.support.tunable import framework
 
 TUNING_MS = 200_000
@@ -39,5 +39,6 @@ def test_a_tuning_is_started_stopped_shown_and_entered_in_a_run(page, dashboard,
     press(page, "Run Benchmark")
     verdicts = page.get_by_role("region", name="Verdict")
     expect(verdicts).to_contain_text("The reference is mine-tuned", timeout=TUNING_MS)
+    open_details(page)
     rows = page.get_by_role("table", name="Results: fidelity").locator("tbody tr")
     expect(rows).to_contain_text([re.compile("same.*mine"), re.compile("reference.*mine-tuned")])
