@@ -115,5 +115,10 @@ def status_line(progress: Progress) -> str:
     if progress.memory_bytes:
         parts.append(units.size(progress.memory_bytes))
     if progress.time_left_s and not is_recording:
-        parts.append(f"about {units.duration(progress.time_left_s)} left")
+        is_late = (
+            progress.elapsed_s or 0
+        ) > progress.time_left_s + 1  # the forecast is from this cell's start
+        parts.append(
+            "longer than expected" if is_late else f"about {units.duration(progress.time_left_s)} left"
+        )
     return " · ".join(parts)

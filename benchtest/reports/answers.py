@@ -51,7 +51,7 @@ def answers(run: Run, standings: Sequence[Standing]) -> list[Answer]:
     """A task that is no contest, such as a recording, has only the first."""
     contests = [standing for standing in standings if not standing.conclusion]
     found = (
-        Answer("Who won", [_verdict(standing) for standing in standings]),
+        Answer("Who won", [_verdict(run, standing) for standing in standings]),
         Answer("What mattered", _merged(contests, _what_mattered)),
         Answer("Why", _merged(contests, _why)),
         Answer("What to run", _merged(contests, lambda standing: _what_to_run(run, standing))),
@@ -79,12 +79,12 @@ def _merged(standings: Sequence[Standing], tell: Callable[[Standing], Iterable[P
     return sorted(points, key=lambda point: bool(point.command))
 
 
-def _verdict(standing: Standing) -> Point:
+def _verdict(run: Run, standing: Standing) -> Point:
     verdict, ranking, missing = standing.verdict, standing.ranking, []
     if not (standing.conclusion or verdict.confirmed or verdict.tied):
         if len(ranking.entries) == 1 and verdict.leaders:
             missing = ["A winner needs a rival: add a second framework, model or harness."]
-        elif ranking.duels and not standing.outlook:
+        elif ranking.duels and not standing.outlook and run.status == "done":
             missing = ["More rounds may settle it: run it again with automatic repeats."]
     return Point(verdict.reason, None, (*verdict.notes, *missing), outcome_of(standing), verdict.task)
 
@@ -199,7 +199,7 @@ def _what_to_run(run: Run, standing: Standing) -> Iterator[Point]:
         served = ["--framework", recipe.framework_id, "--model", best.who.model]
         if not recipe.options and "start_cmd" not in recipe.configured:
             yield Point("To find its quickest settings:", shlex.join(["benchtest", "tune", *served]))
-        if len(run.plan.harnesses) == 1:
+        if run.plan.harnesses == ("raw",):
             both = ["--harness", "raw", "--harness", "hart", "--repeats", "auto"]
             yield Point("To see what an agent changes:", shlex.join(["benchtest", "run", *served, *both]))
 

@@ -57,7 +57,7 @@ def test_the_table_updates_in_place_survives_a_resize_and_leaves_the_result(wind
         "run --framework quick=m --framework slow=m --framework stuck=m", after="; stty -a; echo status $?"
     )
     window.shows(r"^slow +hello +\+ .*\nstuck +hello +>\nSo far, hello: .*quick")
-    assert "\x1b[1m" in window.shows(r"2/3 cells · running · .*left", "-e")
+    assert "\x1b[1m" in window.shows(r"2/3 cells · running · .*(left|expected)", "-e")
     window.tmux("resize-window", "-x", 40, "-y", 30)
     text = window.shows(r"^So far, hello: .{5,24}\n.*\[\.\.\.\]")
     assert text.count("Contestant") == 1 and text.count("q stops") == 1

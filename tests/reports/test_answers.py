@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 from benchtest.analysis.standing import standings_of
+from benchtest.records.details import ReplayDetail
+from benchtest.records.run import Call, ServerTimings
 from benchtest.reports.answers import answers
 from tests.support.runs import MODEL, RECIPE, big_run, make_calls, make_cell, make_run, make_works, speed_cell
 
@@ -91,3 +93,17 @@ def test_an_interval_from_two_wild_rounds_is_not_spelt_out():
         make_cell(n, name, repeat=r, calls=make_calls(tgs=tgs)) for n, (name, r, tgs) in enumerate(rates, 1)
     ]
     assert "too wide to say anything" in told(cells)["Who won"][0].notes[0]
+
+
+def test_the_reading_inside_a_held_back_reply_is_told_by_the_servers_own_clock():
+    def replayed(number, name, call, **times_s):
+        detail = ReplayDetail(requests=1, same_work_s=sum(times_s.values()), **times_s)
+        return make_cell(number, name, task="session", qa=None, works=None, detail=detail, calls=(call,))
+
+    streamed = Call(0, 0, 10, ttft_s=5, output_tokens=50)
+    held = Call(0, 0, 20, output_tokens=50, server=ServerTimings(prefill_s=15))
+    found = told(
+        [replayed(1, "a", streamed, prefill_s=5, decode_s=5), replayed(2, "b", held, unattributed_s=20)]
+    )
+    assert "most of the gap is waiting for the first token" in found["Who won"][0].text
+    assert found["Why"][1].text.startswith("b spent 15.0 s waiting for first tokens and 5.00 s elsewhere")
