@@ -193,7 +193,7 @@ def _what_to_run(run: Run, standing: Standing) -> Iterator[Point]:
 
     settings = (f"{name}={shlex.quote(value)}" for name, value in recipe.environment.items())
     command = " ".join((*settings, *map(_quoted, recipe.arguments or ())))
-    if recipe.arguments and run.id not in command:  # files that were made for the run went with it
+    if recipe.arguments and "$STATE" not in command:  # the files that were made for the run went with it
         yield Point(f"benchtest started {best.server} with:", command)
     if recipe.arguments and recipe.framework_id:
         served = ["--framework", recipe.framework_id, "--model", best.who.model]

@@ -84,7 +84,7 @@ def test_a_command_is_quoted_and_none_is_given_that_needs_the_runs_own_files():
         return [point.command for point in told(cells)["What to run"] if point.command]
 
     assert commands("serve", "~/my models/a;b") == ["serve ~/'my models/a;b'"]
-    assert commands("serve", f"/data/work/{make_run([]).id}/server/config.json") == []
+    assert commands("serve", "$STATE/config.json") == []
 
 
 def test_an_interval_from_two_wild_rounds_is_not_spelt_out():
