@@ -37,9 +37,13 @@ def cells_of(cli, *contestant):
         "--temperature",
         0,
     )
-    cells = json.loads(cli("run", *contestant, *options, "--cell-timeout", 600, "--json").stdout)["cells"]
-    assert all(any(call["tool_calls"] for call in cell["calls"]) for cell in cells), cells
-    return cells
+    # Each run salts its prompt anew, and with some salts so small a model writes no call that parses.
+    for _ in range(6):
+        done = cli("run", *contestant, *options, "--cell-timeout", 600, "--json")
+        cells = json.loads(done.stdout)["cells"]
+        if all(any(call["tool_calls"] for call in cell["calls"]) for cell in cells):
+            return cells
+    raise AssertionError(cells)
 
 
 def answering(url):
