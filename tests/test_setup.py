@@ -109,7 +109,7 @@ def test_a_wheel_from_a_git_url_is_whole_needs_nothing_and_runs_anywhere(clone, 
     command, port = venv / "bin/benchtest", free_port()
     assert __version__ in run(command, "--version", cwd=os.sep).stdout
     report = json.loads(run(command, "doctor", "--json", cwd=os.sep).stdout)
-    assert f"Data folder: {Path.home()}/" in run(command, "doctor", cwd=os.sep).stdout
+    assert "Data folder: ~/" in run(command, "doctor", cwd=os.sep).stdout
     assert next(entry for entry in report["harnesses"] if entry["id"] == "hart")["found"]
     with Child([str(command), "serve", "--no-browser", "--port", str(port)], cwd=Path(os.sep)):
         assert b"Run Benchmark" in eventually(lambda: page(port))

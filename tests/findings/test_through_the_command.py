@@ -147,7 +147,7 @@ def test_the_page_shows_findings_on_the_timeline_and_saves_a_repro(run_agents, p
         return says(f'<tool_call>{{"name": "{TOOL["name"]}"}}</tool_call><b id=planted>', **counts)
 
     _, run = run_agents(caching(reply=as_text), stamping="stamps hostile tools")
-    visit(page, dashboard, f"/runs/{run['id']}")
+    visit(page, dashboard, f"/runs/{run['id']}/details")
     expect(page.get_by_role("table", name="Findings: note")).to_contain_text("came back as text")
     visit(page, dashboard, f"/runs/{run['id']}/cells/c001")
     changed = page.get_by_role("group", name="Finding").filter(has_text="prefix-changed")

@@ -28,7 +28,7 @@ MEANT = {
     "agentconsole": (2, "25a8d27befc9e1e1"),
     "custom": (1, "cf1d7017358b5f5f"),
     "qa": (1, "0d76ebbb6eae7fc0"),
-    "graders": (2, "ff00bccb9338bb62"),
+    "graders": (2, "67fb6807f82d0e4f"),
 }
 
 
