@@ -1,11 +1,15 @@
 """Every failure names its cause and the next step, and goes when it is mended."""
 
+import contextlib
 import re
 import shutil
 from dataclasses import replace
 
 from playwright.sync_api import expect
 
+from benchtest.orchestrator.bench import Bench
+from benchtest.orchestrator.planning import prepare
+from benchtest.orchestrator.planning.parse import parse_plan
 from benchtest.store import run_files
 from tests.support.dashboard import (
     HELLO,
@@ -38,6 +42,32 @@ def test_a_server_that_fails_to_start_is_explained_in_the_table_and_in_its_cell(
     visit(page, dashboard, f"/runs/{run['id']}/cells/c001")
     expect(page.get_by_role("alert")).to_contain_text(f"logs/{run['id']}/")
     expect(page.locator("dt:text-is('Command') + dd")).to_contain_text("--fail")
+
+
+def test_a_silent_server_is_told_with_its_cause_and_the_next_step(page, dashboard, home, monkeypatch):
+    monkeypatch.setattr(prepare, "MIN_CELL_TIMEOUT_S", 1)  # so the run is made in this process
+    with ScriptedServer([HANG]) as server, contextlib.closing(Bench(home)) as bench:
+        bench.start(parse_plan({"endpoints": [server.url], "settings": {"repeats": 1, "cell_timeout_s": 2}}))
+        bench.wait()
+    told = re.compile("the server took the request, and sent no token in .* raise the time limit")
+    visit(page, dashboard, f"/runs/{bench.run.id}")
+    expect(page.get_by_role("region", name="Why")).to_contain_text(told)
+    visit(page, dashboard, f"/runs/{bench.run.id}/cells/c001")
+    expect(page.get_by_role("alert")).to_contain_text(told)
+
+
+def test_a_verdict_blames_failed_calls_only_where_one_failed(page, dashboard, home):
+    (call,) = make_calls()
+    untimed = replace(call, index=1, start_s=call.duration_s, duration_s=200, ttft_s=None, decode_s=None)
+    untimed = replace(untimed, prefill_tokens=None, decode_tokens=None, output_tokens=0)
+    for run_id, error in (("sound", None), ("failed", "HTTP 500")):
+        slow = make_cell(2, "slow", calls=(call, replace(untimed, error=error)))
+        store_run(home, make_run([make_cell(1, "quick"), slow], run_id))
+    visit(page, dashboard, "/runs/failed")
+    expect(page.get_by_role("region", name="Verdict")).to_contain_text("calls that failed")
+    visit(page, dashboard, "/runs/sound")
+    expect(page.get_by_role("region", name="Verdict")).to_contain_text("inside calls")
+    expect(page.locator("main")).not_to_contain_text(re.compile("failed|held back"))
 
 
 def test_a_cell_offers_its_agents_log_and_its_own_part_of_the_servers(page, dashboard, home):
@@ -165,7 +195,10 @@ def test_copies_are_deleted_and_a_run_that_cannot_be_is_named(page, dashboard, h
 def test_a_share_says_what_goes_out_and_a_deleted_run_is_withdrawn(page, dashboard, home):
     private = (str(home.root.parent / "user"), "me@example.org", "192.168.1.20", "fd00::1234")
     for run_id in "abc":
-        store_run(home, make_run([make_cell()], run_id, label=f"Run-{run_id}"))
+        failed = make_cell(
+            2, "far", status="error", failure="server", error=f"no route to [{private[-1]}]:80"
+        )
+        store_run(home, make_run([make_cell(), failed], run_id, label=f"Run-{run_id}"))
     dialog = page.get_by_role("dialog")
 
     def preview(run_id, description=""):
@@ -183,6 +216,8 @@ def test_a_share_says_what_goes_out_and_a_deleted_run_is_withdrawn(page, dashboa
     expect(dialog).to_contain_text("Old words")
     assert [text for text in private if text in dialog.inner_text()] == []
     write()
+    [shared] = home.root.glob("community-results/*/a.json")
+    assert "no route to" in shared.read_text() and private[-1] not in shared.read_text()
     preview("b")
     expect(dialog).to_contain_text("2 runs go out")
     page.get_by_label("Leave out the runs that were shared before").check()
@@ -197,6 +232,13 @@ def test_a_share_says_what_goes_out_and_a_deleted_run_is_withdrawn(page, dashboa
     expect(page.get_by_label("Select Run-b")).to_have_count(0)
     visit(page, dashboard, "/datasets")
     expect(page.locator("main")).not_to_contain_text(re.compile("Run-[ab]"))
+
+    preview("a")
+    write()
+    shared.unlink()
+    preview("c")
+    expect(dialog).to_contain_text("1 run goes out")
+    write()
 
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     visit(page, dashboard, "/system")
