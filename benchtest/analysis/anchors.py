@@ -57,11 +57,11 @@ def _problem(before: Sequence[Cell], after: Sequence[Cell]) -> str | None:
         lacking = "one run has" if before or after else "the runs have"
         return (
             f"{lacking} no anchor, so a warmer or busier machine looks like a slower framework. "
-            'Give both plans the same "anchor".'
+            "Give both plans the same anchor: a small cell that runs first."
         )
     cells = [*before, *after]
     if len({(cell.contestant, cell.task) for cell in cells}) > 1 or differing_terms(cells):
-        return 'the runs have different anchors. Give both plans the same "anchor" and settings.'
+        return "the runs have different anchors. Give both plans the same anchor and settings."
     for key, name in _MUST_MATCH:
         if len({getattr(cell.recipe, key) for cell in cells} - {None}) > 1:
             return f"the anchor's {name} changed. Anchor on a framework and model that are not under test."

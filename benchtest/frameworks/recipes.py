@@ -9,11 +9,8 @@ from benchtest.frameworks.inspection import Loaded, Sighting
 from benchtest.frameworks.server import LaunchSpec
 from benchtest.frameworks.warmup import Terms
 from benchtest.home import Home
-from benchtest.records.run import Recipe
+from benchtest.records.run import STATE, Recipe
 from benchtest.redaction import is_secret
-
-STATE = "$STATE"
-"""Stands for the private folder, whose name differs on every start."""
 
 
 def of_spec(spec: LaunchSpec, home: Home | None = None) -> Recipe:

@@ -14,6 +14,8 @@ from benchtest.records.plan import Plan
 from benchtest.records.servers import ServerSpec
 
 FORMAT = 1
+STATE = "$STATE"
+"""In a recipe, it stands for the server's private folder, whose name differs on every start."""
 
 CellStatus = Literal["done", "error", "stopped", "skipped"]
 RunStatus = Literal["running", "done", "stopped", "interrupted"]

@@ -19,7 +19,7 @@ from benchtest.analysis.stats import ratio_of
 from benchtest.option_values import options_text
 from benchtest.records.findings import kind_named
 from benchtest.records.metrics import MEMORY, PP, TGS
-from benchtest.records.run import Run
+from benchtest.records.run import STATE, Run
 from benchtest.reports.sections import outcome_of
 from benchtest.text import grouped, listed
 
@@ -193,7 +193,7 @@ def _what_to_run(run: Run, standing: Standing) -> Iterator[Point]:
 
     settings = (f"{name}={shlex.quote(value)}" for name, value in recipe.environment.items())
     command = " ".join((*settings, *map(_quoted, recipe.arguments or ())))
-    if recipe.arguments and "$STATE" not in command:  # the files that were made for the run went with it
+    if recipe.arguments and STATE not in command:  # the files that were made for the run went with it
         yield Point(f"benchtest started {best.server} with:", command)
     if recipe.arguments and recipe.framework_id:
         served = ["--framework", recipe.framework_id, "--model", best.who.model]

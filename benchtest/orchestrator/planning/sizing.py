@@ -5,6 +5,7 @@ The forecasts only choose the work. They are never stored, and the budget ends t
 
 from __future__ import annotations
 
+import functools
 import itertools
 import json
 import math
@@ -187,17 +188,18 @@ def _has_time_to_build(speeds: Mapping[ServerSpec, Speed], left_s: float) -> boo
     return len(speeds) == 1 and builds_s * AIMED_ROUNDS <= left_s
 
 
-def _sessions() -> list[Work]:
+@functools.cache
+def _sessions() -> tuple[Work, ...]:
     """Cut after one request, after two, and so on."""
     turns = load_session().turns
     prompts = [len(json.dumps(turn.request)) / _CHARS_PER_TOKEN for turn in turns]
     outputs = itertools.accumulate(turn.output_tokens for turn in turns)
-    return [
+    return tuple(
         Work(SESSION, *tokens, {"session_requests": requests})
         for requests, tokens in enumerate(
             zip(prompts, itertools.accumulate(prompts), outputs, strict=True), 1
         )
-    ]
+    )
 
 
 def _sweep(settings: Json) -> Work:
