@@ -168,8 +168,7 @@ class Bench:
 
     def pause(self, paused: bool) -> None:
         """A pause takes effect when the current cell has finished, so that no measurement is spoiled."""
-        if self._runner and self.running:
-            self._runner.paused = paused
+        if self.running:
             self.events.update(pause_requested=paused)
 
     def wait(self, timeout_s: float | None = None) -> bool:
@@ -243,7 +242,14 @@ class Bench:
         self._runner = runner = Runner(prepared, recorder, agenda, self.keys, self.events, stop, is_resume)
         sys.setswitchinterval(SWITCH_INTERVAL_S)
         total, work = len(agenda.planned), agenda.work
-        self.events.update(phase="starting", run_id=run.id, done=total - len(work), total=total, cell=None)
+        self.events.update(
+            phase="starting",
+            run_id=run.id,
+            done=total - len(work),
+            total=total,
+            cell=None,
+            pause_requested=False,
+        )
         later = f", then more until it is settled, within {units.duration(run.budget_left_s)}"
         to_do = f": {len(work)} of {total} cells to do{later * agenda.is_growing}"
         self.events.narrate("info", f"Run {run.id}{to_do * (not run.plan.auto)}.")

@@ -26,6 +26,7 @@ from benchtest.meter.request import RequestPolicy
 from benchtest.orchestrator.agenda import Agenda
 from benchtest.orchestrator.cell import blank, measured
 from benchtest.orchestrator.events import Events
+from benchtest.orchestrator.planning.auto import start_limit_s
 from benchtest.orchestrator.planning.estimate import Estimator
 from benchtest.orchestrator.planning.prepare import DEFAULT_MAX_TOKENS, Prepared, prepare
 from benchtest.orchestrator.planning.schedule import ScheduledCell, deserves_retry, owed
@@ -64,7 +65,7 @@ class Runner:
     ) -> None:
         self._home, self._keys, self._events, self.stop = prepared.inventory.home, keys, events, stop
         self.recorder, self._run_id = recorder, recorder.run.id
-        self.paused = False
+        self._start_limit_s = start_limit_s(prepared.plan)
         self._take_up(prepared, agenda)
         self._judge: Server | None = None
         # A killed sitting may have left its last prompt in the cache of a server that outlived it.
@@ -73,7 +74,9 @@ class Runner:
     def _take_up(self, prepared: Prepared, agenda: Agenda) -> None:
         self._prepared, self._settings = prepared, prepared.plan.settings
         self.agenda, self._work = agenda, agenda.work
-        self._serving = Serving(prepared, self._run_id, self._keys, self._events, self.stop)
+        self._serving = Serving(
+            prepared, self._run_id, self._keys, self._events, self.stop, self._start_limit_s
+        )
 
     def run(self) -> None:
         status: RunStatus = "interrupted"
@@ -202,9 +205,11 @@ class Runner:
 
     def _rest(self, cooldown_s: float) -> None:
         rested_at = time.monotonic() + cooldown_s
-        while not self.stop.is_set and (self.paused or time.monotonic() < rested_at):
-            phase = "paused" if self.paused else "cooling"
+        while not self.stop.is_set:
+            phase = "paused" if self._events.progress.pause_requested else "cooling"
             began = time.monotonic()
+            if phase == "cooling" and began >= rested_at:
+                return
             if phase == "paused":
                 self._serving.close()  # people pause to get their machine back
             if phase != self._events.progress.phase:

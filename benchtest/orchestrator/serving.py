@@ -75,10 +75,17 @@ def _connect_timeout_s(settings: Settings) -> float:
 
 class Serving:
     def __init__(
-        self, prepared: Prepared, run_id: str, keys: Mapping[str, str], events: Events, stop: Cancel
+        self,
+        prepared: Prepared,
+        run_id: str,
+        keys: Mapping[str, str],
+        events: Events,
+        stop: Cancel,
+        start_limit_s: float | None,
     ) -> None:
+        """`start_limit_s` takes the place of the usual time that a server has to start."""
         self._prepared, self._home, self._run_id, self._keys = prepared, prepared.inventory.home, run_id, keys
-        self._events, self._stop = events, stop
+        self._events, self._stop, self._start_limit_s = events, stop, start_limit_s
         self._server: Server | None = None
         self._log: ServerLog | None = None
         self._failure = StartError()
@@ -143,10 +150,11 @@ class Serving:
                 server = connect_to(spec.endpoint, settings, self._keys, self._stop)
         else:
             start = launch_spec(self._prepared, spec, self._run_id, parallel)
-            start = replace(start, guard=self._guard, on_log=follow)
+            limit_s = self._start_limit_s or start.timeout_s
+            start = replace(start, guard=self._guard, on_log=follow, timeout_s=limit_s)
             framework = self._prepared.inventory.framework(spec.framework_id)
             try:
-                with self._showing_start(start.timeout_s):
+                with self._showing_start(limit_s):
                     server = launch(framework, start, self._home, self._stop, say)
             except StartError as error:
                 self.recipe = error.recipe or recipes.of_spec(start)

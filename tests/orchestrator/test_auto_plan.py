@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from benchtest.errors import InputError
+from benchtest.orchestrator.planning import auto
 from benchtest.orchestrator.planning.proposal import propose
 from benchtest.orchestrator.planning.sizing import AIMED_ROUNDS, Speed, choose
 from tests.support import stand_in
@@ -117,6 +118,19 @@ def test_it_settles_leaves_out_a_server_that_fails_and_stores_a_plain_plan(home,
     requests = run["plan"]["settings"]["session_requests"]
     assert not run["plan"]["auto"] and {len(cell["calls"]) for cell in run["cells"]} == {requests}
     assert cli("resume", run["id"], "--budget", 0.02).returncode == 0
+
+
+def test_a_server_that_hangs_as_it_starts_leaves_the_others_most_of_the_budget(
+    install, run_plan, monkeypatch
+):
+    monkeypatch.setattr(auto, "MIN_START_LIMIT_S", 1)
+    install(hung=fake("--load-s", 600), sound=fake("--say", STORY))
+    run = run_plan(
+        auto=True, tasks=["speed", "session"], frameworks=["hung", "sound"], settings={"budget_s": 30}
+    )
+    assert run.status == "done" and {cell.framework for cell in run.cells} == {"sound"}
+    [why] = [warning for warning in run.warnings if warning.startswith("hung is left out")]
+    assert "no completion within 10" in why and "follows the budget" in why
 
 
 def test_a_server_that_refuses_tools_gives_nobody_a_walkover(home, cli):

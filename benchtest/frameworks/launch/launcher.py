@@ -29,7 +29,10 @@ from benchtest.redaction import hide, hide_arguments
 
 # For whatever is on the port to say what it is. Something that is not a web server may never answer.
 RECOGNITION_S = 5
-_IF_HUNG = "If its log shows that it was still loading, choose a smaller model or raise the time limit."
+_IF_HUNG = (
+    "If its log shows that it was still loading, choose a smaller model or raise the time limit, "
+    "which for an automatic plan follows the budget."
+)
 _IF_UNRUN = ". Check that its program is there and can be run; `benchtest doctor` shows what is found."
 _IF_FAILED = "Check that this version of the server supports the model and the options, and run it again."
 

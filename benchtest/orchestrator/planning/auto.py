@@ -15,6 +15,8 @@ from benchtest.text import grouped, listed
 # The least that gives a decode rate. It is also the work of last resort, for the slowest machines.
 LEAST_SWEEP: Json = {"depths": [128], "concurrency": [], "max_tokens": 32}
 _SETTINGS: Json = {"repeats": "auto", **LEAST_SWEEP, "session_requests": 1, "cell_timeout_s": 300}
+# Enough to read the largest weights that are proposed from a disk that gives 120 MB a second.
+MIN_START_LIMIT_S = 180
 _UNSET = ("harnesses", "prompts", "exclude", "anchor", "judge", "standard")
 
 
@@ -35,6 +37,11 @@ def check_plan(plan: Plan) -> None:
     for name, value in (unset | {"tasks": [SWEEP, SESSION]} | _SETTINGS).items():
         if given[name] != value:
             raise ShapeError(("auto",), f"it chooses the work itself, so it takes no {name}. Leave one out")
+
+
+def start_limit_s(plan: Plan) -> float | None:
+    """Every round starts each server afresh, so a slower one is no loss, and a hung one costs no verdict."""
+    return max(MIN_START_LIMIT_S, (plan.settings.budget_s or 0) / 3) if plan.auto else None
 
 
 def outline(plan: Plan, specs: Sequence[ServerSpec]) -> str:
