@@ -18,6 +18,7 @@ from benchtest.chat.target import Quirks, Target
 from benchtest.machine.energy.gauge import Gauge, Reading
 from benchtest.machine.probes import this_system
 from benchtest.machine.usage import tree
+from benchtest.meter.process import prepare_process
 from benchtest.meter.proxy import Meter
 from benchtest.meter.request import RequestPolicy
 from benchtest.records.plan import Settings
@@ -45,6 +46,7 @@ def _bare(url: str) -> str:
 
 
 def _meter(url: str) -> str:
+    prepare_process()
     target = Target(url, "plain", quirks=Quirks(also_speaks=("messages", "responses")))
     return Meter(target, RequestPolicy(Settings(), 2**20, salt="bench")).target.base_url
 

@@ -4,7 +4,6 @@ import contextlib
 import logging.handlers
 import secrets
 import shutil
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -19,6 +18,7 @@ from benchtest.errors import BusyError, InputError, StoppedError
 from benchtest.frameworks.endpoint import require_answer
 from benchtest.home import Home
 from benchtest.machine import probes
+from benchtest.meter.process import prepare_process
 from benchtest.orchestrator.agenda import Agenda
 from benchtest.orchestrator.cell import blank
 from benchtest.orchestrator.events import Events, PlannedCell
@@ -37,8 +37,6 @@ from benchtest.store import run_files
 from benchtest.tasks.rescoring import for_resuming
 
 LOG_BYTES = 4 * 2**20
-# The meter's thread must not wait Python's usual 5 ms for another to let go of the interpreter.
-SWITCH_INTERVAL_S = 0.0005
 
 T = TypeVar("T")
 
@@ -240,7 +238,7 @@ class Bench:
             shutil.rmtree(folder, ignore_errors=True)
         recorder = Recorder(self._home, run, self.recorder)
         self._runner = runner = Runner(prepared, recorder, agenda, self.keys, self.events, stop, is_resume)
-        sys.setswitchinterval(SWITCH_INTERVAL_S)
+        prepare_process()
         total, work = len(agenda.planned), agenda.work
         self.events.update(
             phase="starting",

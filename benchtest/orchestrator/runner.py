@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import gc
 import math
 import shutil
 import time
@@ -220,6 +221,7 @@ class Runner:
     def _attempt(self, scheduled: ScheduledCell, attempt: int) -> Cell | None:
         """None when Stop came before there was anything to record."""
         cell = self._served(scheduled, attempt)
+        gc.collect()  # a session and its meter refer to each other, and hold the cell's prompts and reply
         if cell and cell.failure in ("start", "server") and (shortage := self._serving.shortage()):
             return out_of_memory(cell, shortage, scheduled, self._prepared.inventory)
         return cell

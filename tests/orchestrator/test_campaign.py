@@ -1,6 +1,7 @@
 """Plans, gates, pausing and resuming."""
 
 import codecs
+import gc
 import itertools
 import json
 import os
@@ -13,6 +14,7 @@ import pytest
 from benchtest.errors import InputError
 from benchtest.machine.facts import Conditions
 from benchtest.machine.watch import Watch
+from benchtest.meter.proxy import Meter
 from benchtest.orchestrator import session
 from benchtest.orchestrator.planning.parse import load_plan, parse_plan
 from benchtest.store.run_files import load_run, save_run
@@ -239,3 +241,18 @@ def test_a_campaign_killed_at_ten_random_moments_ends_with_each_cell_once(cli, h
     assert [(cell["id"], cell["status"]) for cell in cells] == [(f"c{n:03}", "done") for n in range(1, 49)]
     assert finished.items() <= {cell.id: cell for cell in load_run(home, path.stem).cells}.items()
     assert 48 <= len(log.read_text().splitlines()) <= 48 + 10
+
+
+def test_no_cells_prompts_are_held_until_python_happens_to_collect_them(run_plan, fakes):
+    def meters():
+        return sum(type(each) is Meter for each in gc.get_objects())
+
+    fakes(a=())
+    gc.collect()
+    gc.disable()
+    try:
+        before = meters()
+        assert len(run_plan(frameworks=["a"], settings={"repeats": 2}).cells) == 2
+        assert meters() == before
+    finally:
+        gc.enable()
