@@ -180,7 +180,9 @@ def _is_too_few(tokens: int, texts: Iterable[str]) -> bool:
 
 
 def _unsent_reasoning(call: Call, reply: Reply) -> int:
-    return 0 if _shows_reasoning(reply) or call.tokens_estimated else call.reasoning_tokens or 0
+    """Looking for reasoning in the text is slow, and so comes last."""
+    counted = 0 if call.tokens_estimated else call.reasoning_tokens or 0
+    return 0 if not counted or _shows_reasoning(reply) else counted
 
 
 def _shows_reasoning(reply: Reply) -> bool:
