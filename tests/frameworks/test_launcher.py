@@ -121,6 +121,19 @@ def test_a_failed_start_shows_the_telling_lines(start):
     ]
 
 
+@pytest.mark.parametrize(
+    ("name", "told"),
+    [
+        ("SIGILL", r"\(illegal instruction\)\. It was built for another processor"),
+        ("SIGSEGV", r"\(segmentation fault\)"),
+    ],
+)
+def test_a_crash_is_named_in_words(start, name, told):
+    code = f"import os, signal; os.kill(os.getpid(), signal.{name})"
+    with pytest.raises(StartError, match=told):
+        start(start.framework("fake", start_cmd=python(code)))
+
+
 def test_a_server_is_ready_only_when_a_completion_succeeds(start):
     answer = "Whole(503, dict(error='loading')) if n < 3 else says(str(n))(request)"
     server = start(start.framework("fake", start_cmd=warming_up(answer)))

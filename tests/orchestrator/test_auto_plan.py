@@ -114,7 +114,8 @@ def test_it_settles_leaves_out_a_server_that_fails_and_stores_a_plain_plan(home,
     assert verdict["confirmed"] or verdict["rounds_left"]
     assert {cell["framework"] for cell in run["cells"]} == {"quick", "slow"}
     assert min(cell["repeat"] for cell in run["cells"]) == 1
-    assert any(w.startswith("broken is left out") and "no such kernel" in w for w in run["warnings"])
+    [why] = [warning for warning in run["warnings"] if warning.startswith("broken is left out")]
+    assert "no such kernel" in why and "\n" not in why and (home.root / why.split()[-1]).is_file()
     requests = run["plan"]["settings"]["session_requests"]
     assert not run["plan"]["auto"] and {len(cell["calls"]) for cell in run["cells"]} == {requests}
     assert cli("resume", run["id"], "--budget", 0.02).returncode == 0

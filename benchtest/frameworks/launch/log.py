@@ -25,7 +25,8 @@ QUOTED_CHARS = 200
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _TELLING = re.compile(
     r"error|exception|fail|fatal|panic|abort|killed|out of memory|insufficient|not (found|supported)"
-    r"|no such|no module|\bunknown\b|unrecogni[sz]ed|unsupported|invalid|denied|in use|cannot",
+    r"|no such|no module|\bunknown\b|unrecogni[sz]ed|unsupported|invalid|denied|in use|cannot"
+    r"|illegal instruction",
     re.IGNORECASE,
 )
 # Where a server's words show the next step.
@@ -36,6 +37,7 @@ _NEXT_STEPS = (
     ),
     (r"corrupt|invalid magic|not within the file bounds", "Download the model again."),
     (r"no module named", "Install the server again."),
+    (r"illegal instruction", "It was built for another processor. Install a build for this one."),
 )
 # Lines that say that something failed, and not why.
 _EPILOGUE = re.compile(

@@ -134,5 +134,7 @@ def _how(status: int | None, log: ServerLog) -> str | None:
     log.close()
     if status >= 0:
         return f"exited with status {status}"
-    cause = ", as the system does when memory runs out" if -status == signal.SIGKILL else ""
-    return f"was killed by signal {-status}{cause}"
+    if -status == signal.SIGKILL:
+        return f"was killed by signal {-status}, as the system does when memory runs out"
+    meaning = (signal.strsignal(-status) or "unknown").partition(":")[0]  # macOS adds the number
+    return f"was killed by signal {-status} ({meaning.lower()})"

@@ -147,7 +147,7 @@ def _measure(
         began = time.monotonic()
         sweep = attempt(cells[server, SWEEP])
         if sweep.status != "done" or not (sweep.wall_s and sweep.output_tokens):
-            warnings.append(f"{server.name} is left out: {sweep.error or 'it wrote nothing.'}")
+            warnings.append(f"{server.name} is left out: {_cause(sweep) or 'it wrote nothing.'}")
             continue
         # A server that does not stream has no rates, so its reading is charged to its writing.
         rates = (
@@ -162,13 +162,19 @@ def _measure(
             session = attempt(cells[server, SESSION])
             replays = session.status == "done" and "same_work_s" not in session.unmeasured
             if not replays:
-                why = session.error or session.unmeasured.get("same_work_s")
+                why = _cause(session) or session.unmeasured.get("same_work_s")
                 warnings.append(
                     f"The work is a speed sweep, as {server.name} could not replay an agent: {why}"
                 )
             elif session.pp:  # of a longer prompt, so less of it is the cost of any request
                 speeds[server] = replace(speeds[server], read_tps=session.pp)
     return speeds, replays and bool(speeds)
+
+
+def _cause(cell: Cell) -> str | None:
+    """Without the lines that an error quotes from the log, as a warning stands beside the verdict."""
+    log = cell.recipe.server_log
+    return cell.error and cell.error.partition("\n")[0] + (f" The log is {log}" if log else "")
 
 
 def _drop_slowest(speeds: dict[ServerSpec, Speed], left_s: float) -> Iterator[str]:
