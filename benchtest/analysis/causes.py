@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import astuple
 
 from benchtest.analysis.entry import Entry
 from benchtest.analysis.ranking import Ranking
 from benchtest.records.kinds import Kind
 from benchtest.records.metrics import CACHED, PP, SMALLEST, TGS, TOKENS_IN, TOKENS_OUT, Metric
+from benchtest.records.run import Call, TimeSplit
 
 # A cause is named only when the two differ on it by much more than repeats of one cell do.
 _CLEAR_CACHE_GAP = 0.2
@@ -20,11 +21,21 @@ def time_split(entry: Entry, kind: Kind) -> list[float]:
     timed = sorted(entry.samples(kind.criteria[-1]), key=lambda sample: sum(sample[1].values()))
     splits = []
     for cell, parts in timed[(len(timed) - 1) // 2 : len(timed) // 2 + 1]:
-        own_s = [max(0.0, part_s) for part_s in astuple(split)] if (split := kind.split(cell)) else []
+        own_s = _with_server_clock(split, cell.calls) if (split := kind.split(cell)) else []
         if sum(own_s) <= SMALLEST:
             return []
         splits.append([part_s * sum(parts.values()) / sum(own_s) for part_s in own_s])
     return [sum(parts_s) / len(splits) for parts_s in zip(*splits, strict=True)]
+
+
+def _with_server_clock(split: TimeSplit, calls: Sequence[Call]) -> list[float]:
+    """Where a reply was held back, the server's own clock still says how long it read and wrote."""
+    waiting_s, decoding_s, unattributed_s, harness_s = (max(0.0, part_s) for part_s in astuple(split))
+    held = [(c, c.server) for c in calls if c.server and c.ttft_s is None and "overlapped" not in c.flags]
+    read_s = min(unattributed_s, sum(own.prefill_s or 0 for _, own in held))
+    unseen_s = sum(max(0, (own.decode_s or 0) - (call.decode_s or 0)) for call, own in held)
+    written_s = min(unattributed_s - read_s, unseen_s)
+    return [waiting_s + read_s, decoding_s + written_s, unattributed_s - read_s - written_s, harness_s]
 
 
 def explain(ranking: Ranking, kind: Kind, cite: Callable[[Entry, Metric], str]) -> str | None:

@@ -144,9 +144,12 @@ def _profile(standing: Standing, entry: Entry) -> str | None:
 
 def _failed_checks(entries: Sequence[Entry]) -> Iterator[str]:
     for entry in entries:
-        checks = (check for cell in entry.deliveries if cell.works for check in cell.works.checks)
-        if failed := Counter(check.name for check in checks if not check.passed):
-            names = [f'"{name}"' for name, _ in failed.most_common()]
+        scored = [cell.works for cell in entry.deliveries if cell.works]
+        if failed := Counter(check.name for works in scored for check in works.checks if not check.passed):
+            names = [
+                f'"{name}"' + f" ({n}/{len(scored)} repeats)" * (len(scored) > 1)
+                for name, n in failed.most_common()
+            ]
             yield f"{entry.name} failed {listed(names, most=_MOST_TOLD, rest='{} other checks')}."
 
 

@@ -123,7 +123,10 @@ def _time_bars(standing: Standing) -> Chart:
         if parts := [Part(part_s, m.name, f"{m.label}: {m.format(part_s)}") for m, part_s in split]:
             bars.append(Bar(entry.name + " (failed)" * (not entry.deliveries), figure.text, parts))
     legend = [Key(metric.label, metric.name, metric.meaning) for metric in TIME_PARTS]
-    return Chart("Where the time went", "In the median repeat.", legend, bars)
+    about = (
+        "In the median repeat. A reply that was held back is split by the server's clock, if it gives one."
+    )
+    return Chart("Where the time went", about, legend, bars)
 
 
 def _plots(standing: Standing, colour_of: Colours) -> Iterator[Chart]:

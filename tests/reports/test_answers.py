@@ -107,3 +107,20 @@ def test_the_reading_inside_a_held_back_reply_is_told_by_the_servers_own_clock()
     )
     assert "most of the gap is waiting for the first token" in found["Who won"][0].text
     assert found["Why"][1].text.startswith("b spent 15.0 s waiting for first tokens and 5.00 s elsewhere")
+
+
+def test_an_agents_held_back_calls_are_split_by_the_servers_clock_too():
+    def why(**fields):
+        held = Call(0, 0, 40, output_tokens=50, server=ServerTimings(prefill_s=25, decode_s=15), **fields)
+        return told([make_cell(1, "a"), make_cell(2, "b", calls=(held,))])["Why"][1].text
+
+    assert why().startswith("b spent 25.0 s waiting for first tokens and 15.0 s decoding.")
+    assert why(decode_s=5, decode_tokens=16).startswith(
+        "b spent 25.0 s waiting for first tokens and 15.0 s decoding."
+    )
+    assert why(flags=("overlapped",)).startswith("b spent 40.0 s elsewhere in its calls.")
+
+
+def test_a_check_that_failed_only_sometimes_says_how_often():
+    cells = [make_cell(n, repeat=n, works=make_works(passed)) for n, passed in enumerate((6, 7, 7), 1)]
+    assert told(cells)["Why"][0].text == 'omlx failed "ends" (3/3 repeats) and "scores" (1/3 repeats).'

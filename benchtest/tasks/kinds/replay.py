@@ -40,11 +40,7 @@ def _same_work_s(cell: Cell) -> float | None:
 def _split(cell: Cell) -> TimeSplit | None:
     if not isinstance(replay := cell.detail, ReplayDetail):
         return None
-    # Where a reply was held back, the server's own clock still says how much of it was reading.
-    unattributed_s = replay.unattributed_s or 0
-    held = (call.server for call in cell.calls if call.server and call.ttft_s is None)
-    read_s = min(unattributed_s, sum(server.prefill_s or 0 for server in held))
-    return TimeSplit((replay.prefill_s or 0) + read_s, replay.decode_s or 0, unattributed_s - read_s, 0)
+    return TimeSplit(replay.prefill_s or 0, replay.decode_s or 0, replay.unattributed_s or 0, 0)
 
 
 def _audit(cell: Cell) -> Iterator[str]:
