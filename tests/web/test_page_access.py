@@ -47,6 +47,13 @@ def test_no_result_view_has_a_serious_fault_or_overflows(page, dashboard, home):
         audit(page, place)
 
 
+def test_the_published_results_fit_a_laptop(page, dashboard):
+    page.set_viewport_size({"width": 1280, "height": 800})
+    visit(page, dashboard, "/datasets")
+    hidden_px = page.locator(".scroll").evaluate_all("(all) => all.map((n) => n.scrollWidth - n.clientWidth)")
+    assert set(hidden_px) == {0}
+
+
 def test_no_set_up_or_live_view_has_a_serious_fault_or_overflows(page, dashboard, home):
     views.install_servers(home, "--hang-on", 1)
     row = {"stream": "steady", "true_tgs": 50, "tgs_error_percent": 0.1, "ttft_error_ms": 1, "passed": True}
