@@ -41,7 +41,9 @@ _GAP = Column("Speed gap", "Against the first row, on the time or the rate that 
 def standing_table(standing: Standing, colour_of: Callable[[Contestant], str]) -> Table:
     ranking, verdict = standing.ranking, standing.verdict
     entries, who = ranking.entries, [entry.who for entry in ranking.entries]
-    place = "tied" if len(verdict.leaders) > 1 else "wins" if verdict.confirmed else "leads"
+    place = "wins" if verdict.confirmed else "leads"
+    if len(verdict.leaders) > 1:
+        place = "tied" if verdict.tied else "close"
     places = {**standing.conclusion.marks} if standing.conclusion else dict.fromkeys(verdict.leaders, place)
     places |= {entry.who: "dropped" for entry in (standing.outlook.dropped if standing.outlook else ())}
     columns: list[Filled] = [

@@ -136,7 +136,7 @@ def test_two_identical_servers_and_one_repeat_give_no_winner(walls_s):
     ]
     section = section_of(cells)
     assert section.outcome == "too close to call" and "of the gap" not in section.verdict.reason
-    assert {row["Verdict"] for row in table_rows(cells).values()} == {"tied"}
+    assert {row["Verdict"] for row in table_rows(cells).values()} == {"close"}
 
 
 def test_a_refusal_does_not_win_a_prompt_with_no_checks():
