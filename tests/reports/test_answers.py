@@ -4,8 +4,10 @@ from dataclasses import replace
 
 from benchtest.analysis.standing import standings_of
 from benchtest.records.details import ReplayDetail
+from benchtest.records.kinds import kind_of
 from benchtest.records.run import Call, ServerTimings
 from benchtest.reports.answers import answers
+from benchtest.reports.results import breakdown_table
 from tests.support.runs import MODEL, RECIPE, big_run, make_calls, make_cell, make_run, make_works, speed_cell
 
 
@@ -102,9 +104,9 @@ def test_the_reading_inside_a_held_back_reply_is_told_by_the_servers_own_clock()
 
     streamed = Call(0, 0, 10, ttft_s=5, output_tokens=50)
     held = Call(0, 0, 20, output_tokens=50, server=ServerTimings(prefill_s=15))
-    found = told(
-        [replayed(1, "a", streamed, prefill_s=5, decode_s=5), replayed(2, "b", held, unattributed_s=20)]
-    )
+    cells = [replayed(1, "a", streamed, prefill_s=5, decode_s=5), replayed(2, "b", held, unattributed_s=20)]
+    found, kind = told(cells), kind_of(cells)
+    assert "20.0 s" in breakdown_table(kind, kind.breakdowns[0], [cells[1:]]).lines[0]
     assert "most of the gap is waiting for the first token" in found["Who won"][0].text
     assert found["Why"][1].text.startswith("b spent 15.0 s waiting for first tokens and 5.00 s elsewhere")
 
