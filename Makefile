@@ -51,8 +51,8 @@ format: $(TOOLS) $(PAGE_TOOLS) ## format the Python and the page
 	.venv/bin/python -m ruff format .
 	$(PRETTIER) --write
 
-bench: ## measure benchtest itself
-	@$(FIND_PYTHON) && exec "$$python" -m benchmarks $(ARGS)
+bench: $(TOOLS) ## measure benchtest itself
+	@exec .venv/bin/python -m benchmarks $(ARGS)
 
 clean: ## remove the tools and caches; runs, artifacts, logs, settings and models stay
 	rm -rf .venv dist .mypy_cache .pytest_cache .ruff_cache __pycache__
