@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import textwrap
 from collections.abc import Iterator, Sequence
 
@@ -120,6 +119,6 @@ def status_line(progress: Progress) -> str:
             progress.elapsed_s or 0
         ) > progress.time_left_s + 1  # the forecast is from this cell's start
         parts.append(
-            "longer than expected" if is_late else f"about {math.ceil(progress.time_left_s / 60)} min left"
+            "longer than expected" if is_late else f"about {units.duration(progress.time_left_s)} left"
         )
     return " · ".join(parts)

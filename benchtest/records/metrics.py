@@ -244,13 +244,14 @@ METRICS: Mapping[str, Metric] = MappingProxyType(
 )
 
 # The fields of TimeSplit.
+UNATTRIBUTED = time_metric(
+    "unattributed_s", "Unattributed", "Inside a call, but neither a clean wait nor clean decoding."
+)
 TIME_PARTS = (
     time_metric(
         "waiting_s", "Waiting", "From sending a request to its first token: mostly reading the prompt."
     ),
     time_metric("decoding_s", "Decoding", "From the first token of a reply to its last."),
-    time_metric(
-        "unattributed_s", "Unattributed", "Inside a call, but neither a clean wait nor clean decoding."
-    ),
+    UNATTRIBUTED,
     time_metric("harness_s", "Harness and tools", "Outside any call: the harness starting, and its tools."),
 )

@@ -14,6 +14,7 @@ from benchtest.records.metrics import (
     MEMORY,
     PP,
     TGS,
+    UNATTRIBUTED,
     Metric,
     time_metric,
 )
@@ -70,9 +71,7 @@ _FIGURES = (
     Metric("requests", "Requests", "How many were recorded."),
     time_metric("prefill_s", "Prefill", "The waits for first tokens."),
     time_metric("decode_s", "Decode", "From each first token to the last, with the scaled time."),
-    time_metric(
-        "unattributed_s", "Unattributed", "In replies that were held back: reading, writing or both."
-    ),
+    UNATTRIBUTED,
     Metric("read_tokens", "Tokens read", "Prompt tokens that were not served from cache."),
     Metric("original_read_tokens", "Originally", "What the recorded cell's server had to read."),
     Metric("scaled_calls", "Replies scaled", "They ended early, and the rest is charged at the decode rate."),
